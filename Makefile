@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+MESA := libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri
+XVFB := xvfb xauth libglx-mesa0
+
+# Installs Debian packages as root; anyone else is shown the command.
+define apt_install
+if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(1); \
+else \
+	echo "$(2) On Debian or Ubuntu, run: sudo apt-get install $(1)" >&2; $(3); \
+fi
+endef
+
+.PHONY: demo test lint install opengl xvfb
+
+demo: install
+	$(BIN)/python cli.py demo
+
+test: install xvfb lint
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed opengl
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+opengl: .venv/installed
+	@$(BIN)/python -c "from render.gl.context import shared_context; shared_context()" 2>/dev/null \
+		|| $(call apt_install,$(MESA),OpenGL is missing.,exit 1)
+
+xvfb:
+	@[ "$$(uname)" != Linux ] || { command -v xvfb-run && command -v xauth; } >/dev/null \
+		|| $(call apt_install,$(XVFB),The test of the GLFW back end needs Xvfb and will be skipped.,true)

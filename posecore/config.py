@@ -1,0 +1,59 @@
+"""The settings that every training command shares. Importing this module loads no numerical library."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import arg
+
+from posecore.errors import PosewrightError, require
+
+Precision = Literal["auto", "bf16", "fp16", "fp32"]
+
+
+@dataclass
+class TrainingOptions:
+    data: Path | None = None
+    """The data set. Default: the one under datasets/."""
+    out: Path | None = None
+    """The run's folder. Default: runs/<data set>."""
+    gpus: Annotated[str | None, arg(metavar="0,1")] = None
+    """CUDA indices; each gets a process. Default: one GPU if there is one, else the CPU."""
+    processes: int | None = None
+    """Train in this many processes on the CPU."""
+    epochs: float | None = None
+    """Passes over the training split. Default: the preset's."""
+    batch_size: int | None = None
+    """Samples in a step, over all processes together. Default: the preset's."""
+    learning_rate: float | None = None
+    """The peak of the schedule. Default: the preset's."""
+    seed: int = 0
+    """Decides the first weights and the order of the samples."""
+    precision: Precision = "auto"
+    """auto takes bf16 where the hardware has it, fp16 on older GPUs and fp32 elsewhere."""
+    checkpoint_seconds: float = 30.0
+    """The most work that a kill can cost."""
+    overwrite: bool = False
+    """Replace the run that is in the folder."""
+
+    def __post_init__(self) -> None:
+        self.gpu_indices()
+        require(self.gpus is None or self.processes is None, "Give --gpus or --processes, not both.")
+        require(self.precision in ("auto", "bf16", "fp16", "fp32"), "--precision is auto, bf16, fp16 or fp32.")
+        require(0 <= self.seed < 2**63, "--seed is a whole number from 0.")
+        for name, most in (("processes", 256), ("epochs", 1e6), ("batch_size", 2**16), ("learning_rate", math.inf)):
+            value = getattr(self, name)
+            limit = f" and at most {most:,.0f}" if most < math.inf else ""
+            require(value is None or 0 < value <= most, f"--{name.replace('_', '-')} must be above zero{limit}.")
+
+    def gpu_indices(self) -> list[int] | None:
+        if self.gpus is None:
+            return None
+        try:
+            words = self.gpus if isinstance(self.gpus, list | tuple) else str(self.gpus).split(",")
+            indices = [int(word) for word in words]
+        except ValueError:
+            raise PosewrightError(f"--gpus is a list of CUDA indices, such as 0,1, not {self.gpus!r}.") from None
+        require(len(set(indices)) == len(indices), f"--gpus {self.gpus} names a GPU twice.")
+        return indices

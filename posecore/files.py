@@ -1,0 +1,105 @@
+"""Writing so that a kill or a full disk leaves either the old file or the new one."""
+
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from filelock import FileLock, Timeout
+
+from posecore.errors import PosewrightError, require
+
+Json = dict[str, Any]
+SCRATCH_PREFIX = ".posewright-"
+"""Locks and half-written files start with this. They are never output."""
+
+
+def scratch_path(path: Path, role: str) -> Path:
+    return path.with_name(f"{SCRATCH_PREFIX}{path.name}.{role}")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` once it is whole and on disk."""
+    partial = scratch_path(path, "partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, indent=1).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise damaged(path, error) from error
+
+
+def damaged(path: Path, cause: object) -> PosewrightError:
+    return PosewrightError(f"{path} is damaged ({cause}). Restore it from a copy, or make it again.")
+
+
+def read_versioned(path: Path, format_name: str, newest: int, keys: Collection[str]) -> Json:
+    """Read the JSON file that describes a data set or a run, and check that this release understands it."""
+    value = read_json(path)
+    require(isinstance(value, dict) and value.get("format") == format_name, f"{path} is not a {format_name} file.")
+    if not isinstance(value.get("version"), int):
+        raise damaged(path, "no version")
+    require(
+        value["version"] <= newest,
+        f"{path} has format version {value['version']}, and this release reads up to {newest}. Upgrade Posewright.",
+    )
+    if missing := [key for key in keys if key not in value]:
+        raise damaged(path, f"no {', '.join(missing)}")
+    return value
+
+
+def changed_settings(stored: Json, wanted: Json) -> str:
+    """What differs between two sets of settings, in words; empty when nothing does."""
+    wanted = json.loads(json.dumps(wanted))
+    return "; ".join(
+        f"{key} was {stored.get(key)} and is now {wanted.get(key)}"
+        for key in sorted(stored.keys() | wanted.keys())
+        if stored.get(key) != wanted.get(key)
+    )
+
+
+def require_unused(folder: Path) -> None:
+    """Refuse a folder that holds someone else's files."""
+    require(
+        not folder.exists() or all(entry.name.startswith(SCRATCH_PREFIX) for entry in folder.iterdir()),
+        f"{folder} already holds other files. Give --out a new or empty folder.",
+    )
+
+
+@contextmanager
+def locked(folder: Path, name: str, *, wait: bool = False) -> Iterator[None]:
+    """Keep other jobs out. The operating system frees the lock when its holder dies."""
+    lock = FileLock(scratch_path(folder / name, "lock"), timeout=-1 if wait else 0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise PosewrightError(f"Another job is writing to {folder}. Wait for it, or choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()

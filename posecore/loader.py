@@ -1,0 +1,78 @@
+"""From a data set's memory-mapped arrays to tensors."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from posecore.sequences import generator
+from posecore.store import Column, Store
+
+Batch = dict[str, Tensor]
+
+
+class Loader:
+    """Gathers a whole batch with one indexing operation for each field."""
+
+    def __init__(self, columns: Mapping[str, Column], device: torch.device, limit: int | None = None) -> None:
+        self._columns, self._device = columns, device
+        rows = len(next(iter(columns.values())))
+        self._rows = rows if limit is None else min(rows, limit)
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def take(self, rows: np.ndarray) -> Batch:
+        batch = {name: torch.from_numpy(column[rows]) for name, column in self._columns.items()}
+        if self._device.type == "cpu":
+            return batch
+        return {name: values.pin_memory().to(self._device, non_blocking=True) for name, values in batch.items()}
+
+    def in_order(self, batch_size: int, part: slice = slice(None)) -> Iterator[Batch]:
+        rows = range(len(self))[part]
+        return (self.take(np.array(rows[start : start + batch_size])) for start in range(0, len(rows), batch_size))
+
+
+@lru_cache(maxsize=2)
+def _shuffled(count: int, seed: int, epoch: int) -> np.ndarray:
+    return generator(seed, f"epoch {epoch}").permutation(count)
+
+
+def rows_of_step(step: int, batch_size: int, count: int, seed: int) -> np.ndarray:
+    """The rows of a training step. Shuffled epochs follow each other without a gap, so every batch is full."""
+    epoch, position = np.divmod(np.arange(step * batch_size, (step + 1) * batch_size), count)
+    return np.concatenate([_shuffled(count, seed, e)[position[epoch == e]] for e in np.unique(epoch).tolist()])
+
+
+def unit_images(images: Tensor) -> Tensor:
+    """Bytes (n, height, width[, 3]) to floats from 0 to 1, (n, colours, height, width)."""
+    return (images[:, None] if images.ndim == 3 else images.permute(0, 3, 1, 2)) / 255
+
+
+class PoseDataset(Dataset[Batch]):
+    """A split of a rendered data set, as a plain PyTorch `Dataset`.
+
+    A sample maps each stored field's name to a tensor. `image` is float32 (colours, height, width), from 0 to 1.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], split: str = "train") -> None:
+        self.store, self.split = Store(folder), split
+        self._columns = self.store.split(split)
+
+    def __len__(self) -> int:
+        return len(self._columns["image"])
+
+    def __getitem__(self, index: int) -> Batch:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: list[int]) -> list[Batch]:
+        batch = Loader(self._columns, torch.device("cpu")).take(np.asarray(indices))
+        batch["image"] = unit_images(batch["image"])
+        return [dict(zip(batch, sample, strict=True)) for sample in zip(*batch.values(), strict=True)]
+
+    def __reduce__(self) -> tuple[type["PoseDataset"], tuple[object, ...]]:
+        return type(self), (self.store.folder, self.split)

@@ -1,0 +1,183 @@
+"""The one training loop. A step's samples depend only on the seed and its number, so a run can be continued, and
+divided among any number of processes, with the same result."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from posecore.checkpoints import load_tensors, save_tensors
+from posecore.config import TrainingOptions
+from posecore.console import progress, say
+from posecore.devices import autocast, compute_dtype
+from posecore.errors import require
+from posecore.files import Json
+from posecore.launch import World
+from posecore.loader import Batch, Loader, rows_of_step
+from posecore.runs import CHECKPOINT, WEIGHTS, Run
+
+STEPS_BETWEEN_LOGS = 25
+VALIDATIONS = 12
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: float
+    batch_size: int
+    learning_rate: float
+    warm_up: float = 0.05
+    """The share of the steps in which the rate rises to its peak. After that it falls in a line to zero."""
+    betas: tuple[float, float] = (0.9, 0.95)
+
+    def steps(self, samples: int) -> int:
+        return math.ceil(self.epochs * samples / self.batch_size)
+
+    def rate(self, step: int, steps: int) -> float:
+        rising, falling = (step + 1) / (self.warm_up * steps), (steps - step) / ((1 - self.warm_up) * steps)
+        return self.learning_rate * min(rising, falling, 1)
+
+
+class Objective(nn.Module):
+    """A network with its loss. `forward` maps a batch to named values for each sample; "loss" is minimised."""
+
+    network: nn.Module
+
+    def parameter_groups(self) -> list[tuple[Iterable[nn.Parameter], float]]:
+        """The parameters to train, each group with its multiple of the learning rate."""
+        return [(self.parameters(), 1.0)]
+
+
+class _Means:
+    """Sums of named values. They stay on the device until they are read."""
+
+    def __init__(self) -> None:
+        self.sums: dict[str, Tensor] = {}
+
+    def add(self, values: Batch, weight: float = 1.0) -> None:
+        for name, each in {**values, "samples": torch.ones_like(values["loss"])}.items():
+            self.sums[name] = self.sums.get(name, 0) + weight * each.detach().float().sum()
+
+    def take(self, world: World) -> dict[str, float]:
+        totals = dict(zip(self.sums, world.sum(torch.stack(list(self.sums.values()))).tolist(), strict=True))
+        self.sums, samples = {}, totals.pop("samples")
+        return {name: total / samples for name, total in totals.items()}
+
+
+class Trainer:
+    def __init__(self, objective: Objective, recipe: Recipe, options: TrainingOptions, world: World) -> None:
+        require(recipe.batch_size >= world.size, f"--batch-size must be at least {world.size}, one for each process.")
+        self._objective, self._recipe, self._options, self._world = objective.to(world.device), recipe, options, world
+        self.dtype = compute_dtype(options.precision, world.device)
+        groups = [{"params": list(members), "multiple": multiple} for members, multiple in objective.parameter_groups()]
+        self._optimiser = torch.optim.Adam(groups, betas=recipe.betas, fused=True)
+        self._scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
+        self._model: nn.Module = objective
+        if world.size > 1:
+            self._model = DistributedDataParallel(objective, gradient_as_bucket_view=True)
+        self._step, self._seconds = 0, 0.0
+
+    def step(self, batch: Batch, rate: float) -> Batch:
+        """One update from this process's part of a batch."""
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate * group["multiple"]
+        self._optimiser.zero_grad()
+        with autocast(self._world.device, self.dtype):
+            values: Batch = self._model(batch)
+        # The processes' gradients are averaged. This makes that the mean over samples, even if the parts are unequal.
+        self._scaler.scale(values["loss"].sum() * (self._world.size / self._recipe.batch_size)).backward()
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        return values
+
+    def fit(self, run: Run, training: Loader, validation: Loader) -> None:
+        """Train to the end of the recipe, from the run's checkpoint if it has one. Only the leader writes."""
+        world, recipe = self._world, self._recipe
+        steps = recipe.steps(len(training))
+        self._restore(world.on_leader(lambda: _last_state(run)))
+        logs_between_validations = max(1, steps // STEPS_BETWEEN_LOGS // VALIDATIONS)
+        means, logged_step = _Means(), self._step
+        logged_at = saved_at = time.perf_counter()
+        with progress("Training", steps, self._step, visible=world.leads) as report:
+            while self._step < steps:
+                rows = rows_of_step(self._step, recipe.batch_size, len(training), self._options.seed)
+                rate = recipe.rate(self._step, steps)
+                means.add(self.step(training.take(rows[world.share(len(rows))]), rate))
+                self._step += 1
+                if self._step % STEPS_BETWEEN_LOGS and self._step < steps:
+                    continue
+
+                values = means.take(world)
+                self._require_finite(values["loss"])
+                speed = (self._step - logged_step) * recipe.batch_size / (time.perf_counter() - logged_at)
+                entries = [{"split": "train", **values, "learning_rate": rate, "samples_per_second": speed}]
+                if self._step == steps or self._step // STEPS_BETWEEN_LOGS % logs_between_validations == 0:
+                    entries.append({"split": "test", **self._validate(validation)})
+                self._seconds += time.perf_counter() - logged_at
+                logged_at, logged_step = time.perf_counter(), self._step
+                if world.leads:
+                    epoch = self._step * recipe.batch_size / len(training)
+                    for entry in entries:
+                        run.log({"step": self._step, "epoch": epoch, "seconds": self._seconds, **entry})
+                    if logged_at - saved_at >= self._options.checkpoint_seconds and self._step < steps:
+                        self._save(run)
+                        saved_at = time.perf_counter()
+                report(self._step, f"loss {values['loss']:.3f}, {speed:,.0f} samples/s")
+        if world.leads:
+            save_tensors(run.folder / WEIGHTS, self._objective.network.state_dict())
+            (run.folder / CHECKPOINT).unlink(missing_ok=True)
+
+    def _require_finite(self, loss: float) -> None:
+        """The weights are checked too: the last update comes after the last loss."""
+        total = torch.stack([parameter.detach().sum() for parameter in self._objective.parameters()]).sum()
+        require(
+            math.isfinite(loss + total.item()),
+            f"The loss is no longer finite at step {self._step:,}. The last checkpoint, if any, is kept. Continue with "
+            "--precision fp32, or start again with a lower --learning-rate.",
+        )
+
+    @torch.no_grad()
+    def _validate(self, loader: Loader) -> dict[str, float]:
+        self._objective.eval()
+        means, part = _Means(), self._world.share(len(loader))
+        empty = part.start == part.stop  # It still needs the names, to take part in the sum.
+        with autocast(self._world.device, self.dtype):
+            for batch in loader.in_order(self._recipe.batch_size, slice(1) if empty else part):
+                means.add(self._objective(batch), weight=not empty)
+        self._objective.train()
+        return means.take(self._world)
+
+    def _save(self, run: Run) -> None:
+        tensors = {f"network/{name}": values for name, values in self._objective.network.state_dict().items()}
+        for index, state in self._optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{index}/{name}": values for name, values in state.items()}
+        facts = {"step": self._step, "seconds": self._seconds, "scaler": self._scaler.state_dict()}
+        save_tensors(run.folder / CHECKPOINT, tensors, facts)
+
+    def _restore(self, state: tuple[dict[str, Tensor], Json] | None) -> None:
+        if state is None:
+            return
+        tensors, facts = state
+        weights, optimiser = {}, self._optimiser.state_dict()
+        for key, values in tensors.items():
+            match key.split("/"):
+                case ["network", name]:
+                    weights[name] = values
+                case ["optimiser", index, name]:
+                    optimiser["state"].setdefault(int(index), {})[name] = values.clone()
+        self._objective.network.load_state_dict(weights)
+        self._optimiser.load_state_dict(optimiser)
+        if facts["scaler"]:
+            self._scaler.load_state_dict(facts["scaler"])
+        self._step, self._seconds = facts["step"], facts["seconds"]
+
+
+def _last_state(run: Run) -> tuple[dict[str, Tensor], Json] | None:
+    state = load_tensors(run.folder / CHECKPOINT) if (run.folder / CHECKPOINT).exists() else None
+    run.rewind_metrics(state[1]["step"] if state else 0)
+    if state:
+        say(f"Continuing from step {state[1]['step']:,}.")
+    return state
