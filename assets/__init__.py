@@ -1,0 +1,1 @@
+"""Models that ship with Posewright. Their terms are in README.md."""

@@ -1,0 +1,77 @@
+"""The command line. It only dispatches: each command is a config class and a function in its own package."""
+
+import importlib
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+COMMANDS = {
+    "demo": ("capsnet", "DemoConfig", "demo", "Render, train, evaluate and draw, on the bundled bunny"),
+    "render": ("render", "RenderConfig", "render_dataset", "Turn meshes into a labelled data set"),
+    "train-capsnet": ("capsnet", "TrainConfig", "train", "Train a capsule network to read poses"),
+    "evaluate": ("capsnet", "EvaluateConfig", "evaluate", "Score a trained network and draw its errors"),
+    "reconstruct": ("capsnet", "ReconstructConfig", "reconstruct", "Draw what the capsules have learnt"),
+    "export": ("render", "ExportConfig", "export_dataset", "Write a data set as NPZ, IDX, PNG or BOP"),
+    "inspect": ("render", "InspectConfig", "inspect", "Describe a mesh, a data set or a run"),
+    "doctor": ("render", "DoctorConfig", "doctor", "Check OpenGL and the devices"),
+}
+USAGE = "\n".join(
+    [
+        "usage: posewright COMMAND [OPTIONS] [--json]\n",
+        "Turn a 3D model into a trained pose estimator.\n",
+        *(f"  {name:15}{entry[-1]}" for name, entry in COMMANDS.items()),
+        "\nCOMMAND --help lists the options. With --json, standard output is one JSON value.",
+    ]
+)
+
+
+def _lines(result: dict[str, Any], indent: str = "") -> Iterator[str]:
+    def short(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(short, value))}]"
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    for key, value in result.items():
+        if isinstance(value, dict):
+            yield from (f"{indent}{key}:", *_lines(value, indent + "  "))
+        else:
+            yield f"{indent}{key}: {short(value)}"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help"):
+        print(USAGE)
+        return 0
+    if name not in COMMANDS:
+        print(f"error: There is no command {name!r}. Choose from: {', '.join(COMMANDS)}.", file=sys.stderr)
+        return 2
+
+    import tyro
+
+    from posecore.errors import PosewrightError
+
+    package_name, config_name, function_name, _ = COMMANDS[name]
+    package = importlib.import_module(package_name)
+    try:
+        config = tyro.cli(
+            getattr(package, config_name),
+            prog=f"posewright {name}",
+            args=[option for option in options if option != "--json"],
+            config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+        )
+        result = getattr(package, function_name)(config)
+    except PosewrightError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command again to continue.", file=sys.stderr)
+        return 130
+    if result:  # Under torchrun, only the first process has one.
+        print(json.dumps(result) if "--json" in options else "\n".join(_lines(result)))
+    return 2 if result.get("problems") else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,162 @@
+"""The settings of the commands in this package. Importing this module loads no numerical library."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from tyro.conf import Positional, arg
+
+from posecore.errors import PosewrightError, require
+
+DEFAULT_COUNT = 70_000
+MAX_COUNT, MAX_SIZE = 1_000_000_000, 2048
+Layer = Literal["depth", "mask", "normals"]
+Range = Annotated[tuple[float, ...], arg(metavar="MIN [MAX [STEP]]")]
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """The Python API takes a single value wherever the command line takes a list."""
+    return tuple(value) if hasattr(value, "__iter__") and not isinstance(value, str) else (value,)
+
+
+def image_extent(size: int | Sequence[int]) -> tuple[int, int]:
+    sides = as_tuple(size)
+    require(
+        len(sides) in (1, 2) and all(side == int(side) and 1 <= side <= MAX_SIZE for side in sides),
+        f"--size is one number, or a width and a height, from 1 to {MAX_SIZE} pixels.",
+    )
+    return int(sides[0]), int(sides[-1])
+
+
+@dataclass
+class RenderConfig:
+    """Render a labelled data set from one or more meshes. Run it again after an interruption, and it continues."""
+
+    model: Annotated[tuple[str, ...], arg(metavar="MESH [MESH ...]")]
+    """Mesh files, folders of them, or a bundled model (bunny, bracket). With several, each is a class."""
+    out: Path | None = None
+    """The folder to write. Default: datasets/<model>."""
+    count: int | None = None
+    """Images in all; a seventh of them are the test split. Default: 70000."""
+    size: Annotated[tuple[int, ...], arg(metavar="PIXELS [HEIGHT]")] = (28,)
+    """The side of the images, or their width and height."""
+    seed: int = 0
+    """Decides the poses and everything that --randomize varies."""
+    exact: bool = False
+    """Draw the full mesh with 8x8 samples a pixel."""
+    color: bool = False
+    """RGB in place of grey."""
+    layers: tuple[Layer, ...] = ()
+    """Also store these, from the full mesh, at the pixel centres."""
+    intrinsics: Annotated[tuple[float, float, float, float] | None, arg(metavar="FX FY CX CY")] = None
+    """Your camera, in pixels. Default: a centred one with a field of view of 30 degrees."""
+    up: Literal["x", "y", "z", "-x", "-y", "-z"] = "y"
+    """The model's axis that points up when pitch and roll are 0."""
+    yaw: Range = ()
+    """Degrees about the up axis. A STEP in any of the four ranges makes a regular sweep."""
+    pitch: Annotated[Range, arg(aliases=("--elevation",))] = ()
+    """Degrees by which the camera looks down on the model."""
+    roll: Range = ()
+    """Degrees clockwise in the image."""
+    scale: Range = ()
+    """Apparent size; at 1 the model just fits in every rotation. Default: 0.7 1."""
+    shift: float | None = None
+    """Move the model by up to this many pixels in x and y. Default: 0, or 6% of the image with --randomize."""
+    classes: int | None = None
+    """With one model, the number of regions of viewing direction that serve as classes. Default: 10."""
+    symmetry: Annotated[tuple[str, ...], arg(metavar="SPEC [SPEC ...]")] = ("auto",)
+    """auto, none, or AXIS:ORDER such as z:inf or 1,1,0:2; with several models, NAME=SPEC."""
+    randomize: bool = False
+    """Vary lights, material, colour, background, occluders, blur, noise and framing."""
+    backgrounds: Path | None = None
+    """With --randomize, a folder of pictures to use as backgrounds. Default: generated ones."""
+    shard: Annotated[str | None, arg(metavar="I/N")] = None
+    """Render part I (from 0) of N. Default: the rank under torchrun or Slurm, or else everything."""
+    workers: int | None = None
+    """Rendering processes. Default: one for each core, or two for a GPU."""
+    gpu: int | None = None
+    """The CUDA index of the GPU to render on. Default: the first GPU, or else the CPU."""
+    overwrite: bool = False
+    """Replace the data set that is in the folder."""
+
+    def __post_init__(self) -> None:
+        self.model = tuple(map(os.fspath, as_tuple(self.model)))
+        self.size, self.symmetry = image_extent(self.size), as_tuple(self.symmetry)
+        self.layers = tuple(sorted(set(as_tuple(self.layers))))
+        require(self.model, "Give at least one mesh with --model.")
+        check_layers(self.layers)
+        require(self.up in ("x", "y", "z", "-x", "-y", "-z"), "--up is x, y, z, -x, -y or -z.")
+        require(self.count is None or 1 <= self.count <= MAX_COUNT, f"--count is from 1 to {MAX_COUNT:,}.")
+        require(0 <= self.seed < 2**63, "--seed is a whole number from 0.")
+        require(self.classes is None or 1 <= self.classes <= 1000, "--classes is from 1 to 1000.")
+        require(self.workers is None or 1 <= self.workers <= 512, "--workers is from 1 to 512.")
+        require(0 <= (self.shift or 0) <= min(self.size) / 2, "--shift is from 0 to half of --size, in pixels.")
+        require(self.randomize or not self.backgrounds, "--backgrounds needs --randomize. Add it.")
+        for name in ("yaw", "pitch", "roll", "scale"):
+            values = tuple(map(float, as_tuple(getattr(self, name))))
+            setattr(self, name, values)
+            require(
+                len(values) <= 3 and all(map(math.isfinite, values)) and list(values[:2]) == sorted(values[:2]),
+                f"--{name} is one value, MIN MAX, or MIN MAX STEP, with MIN no greater than MAX.",
+            )
+            require(all(step > 0 for step in values[2:]), f"The STEP of --{name} must be above zero.")
+        require(all(0.01 <= value <= 10 for value in self.scale[:2]), "--scale is from 0.01 to 10.")
+
+
+def check_layers(layers: Sequence[str]) -> None:
+    require(set(layers) <= {"depth", "mask", "normals"}, "The layers are depth, mask and normals.")
+
+
+def shard_of(text: str | None) -> tuple[int, int]:
+    """This job's shard and the number of shards: as given, or from the launcher that started the job."""
+    variables = os.environ
+    if text is None:
+        if "TORCHELASTIC_RUN_ID" in variables or ("RANK" in variables and "WORLD_SIZE" in variables):
+            return int(variables["RANK"]), int(variables["WORLD_SIZE"])
+        shard, shards = 0, 1
+        if "SLURM_ARRAY_TASK_COUNT" in variables:
+            first, last, step = (int(variables.get(f"SLURM_ARRAY_TASK_{key}", 1)) for key in ("MIN", "MAX", "STEP"))
+            shard = (int(variables["SLURM_ARRAY_TASK_ID"]) - first) // step
+            shards = int(variables["SLURM_ARRAY_TASK_COUNT"])
+            require(shards == (last - first) // step + 1, "This Slurm job array has gaps. Give --shard I/N.")
+        # SLURM_NTASKS is also set in the batch script itself, which is one process. This is set only by srun.
+        tasks = int(variables.get("SLURM_STEP_NUM_TASKS", 1))
+        return shard * tasks + (int(variables["SLURM_PROCID"]) if tasks > 1 else 0), shards * tasks
+    try:
+        shard, shards = map(int, text.split("/"))
+    except ValueError:
+        raise PosewrightError(f"--shard is I/N, such as 0/4, not {text!r}.") from None
+    require(0 <= shard < shards <= 4096, "--shard I/N needs I from 0 to N - 1, and N up to 4096.")
+    return shard, shards
+
+
+@dataclass
+class ExportConfig:
+    """Write a data set in a format that other tools read."""
+
+    data: Path
+    """The folder that `render` wrote."""
+    format: Literal["npz", "idx", "png", "bop"]
+    """Keras's MNIST archive, MNIST's IDX files, PNG files with a CSV, or a BOP data set."""
+    out: Path | None = None
+    """The file (npz) or folder to write. Default: exports/<name>.npz or exports/<name>-<format>."""
+    unit: Literal["mm", "cm", "m", "in"] | None = None
+    """For BOP, the unit of the mesh files. Default: what the file states, else m below a diameter of 5, else mm."""
+    overwrite: bool = False
+    """Replace an earlier export."""
+
+
+@dataclass
+class InspectConfig:
+    """Describe a mesh, a data set or a run."""
+
+    path: Positional[Path]
+    """A mesh file, a bundled model's name, or the folder of a data set or a run."""
+
+
+@dataclass
+class DoctorConfig:
+    """Say which OpenGL back end and devices are in use, and how to mend what is missing."""

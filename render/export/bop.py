@@ -1,0 +1,134 @@
+"""The BOP format, as bop_toolkit's docs/bop_datasets_format.md defines it. Depth and masks are drawn as they are
+written, so any data set can be exported, whether or not it stores them."""
+
+import json
+import shutil
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from posecore.console import progress
+from posecore.files import Json, write_json
+from posecore.processes import Workers, usable_cores
+from posecore.store import SPLITS, Store, split_rows
+from posecore.store_writer import SOURCE
+from posecore.symmetry import Symmetry
+from render.export.bop_models import BopFrame, model_info, write_model
+from render.export.png import depth_pixels, depth_step, open_store, save_pixels
+from render.generate import WORKER_ENVIRONMENT
+from render.gl.rasteriser import Rasteriser
+from render.meshes.mesh import Mesh
+from render.painter import Painter
+from render.samples import Sampler
+from render.source import mesh_path
+
+SCENE_IMAGES = 1000
+NO_BOX = [-1, -1, -1, -1]
+
+
+def write_bop(store: Store, folder: Path, unit: str | None) -> None:
+    manifest, camera = store.manifest, store.manifest["settings"]["camera"]
+    (folder / "models").mkdir()
+    frames, infos, sources = [], {}, {}
+    for index, model in enumerate(manifest["models"]):
+        mesh = Mesh.load(mesh_path(store.folder / SOURCE, index))
+        frames.append(frame := BopFrame.of(mesh, model["name"], unit))
+        write_model(mesh, frame, folder / "models" / f"obj_{index + 1:06d}.ply")
+        infos[index + 1] = model_info(mesh, Symmetry.from_json(model["symmetry"]), frame)
+        sources[index + 1] = {"name": model["name"], "unit_mm": frame.unit_mm, "origin": frame.origin.tolist()}
+    write_json(folder / "models" / "models_info.json", infos)
+    shutil.copytree(folder / "models", folder / "models_eval")  # The toolkit computes its errors on these.
+    scales = [depth_step(store, index) * frame.unit_mm for index, frame in enumerate(frames)]
+    write_json(folder / "camera.json", camera | {"depth_scale": max(scales)})
+    write_json(folder / "dataset_info.json", {"source": "Posewright", "models": sources})
+
+    scenes = [(split, scene) for split in SPLITS for scene in range(-(-manifest["splits"][split] // SCENE_IMAGES))]
+    calls = (partial(_write_scene, store.folder, folder, *scene, frames) for scene in scenes)
+    targets, done = [], 0
+    with (
+        Workers(min(usable_cores(), len(scenes)), WORKER_ENVIRONMENT) as workers,
+        progress("Exporting", sum(manifest["splits"].values())) as report,
+    ):
+        for (split, scene), objects in zip(scenes, workers.map(calls), strict=True):
+            report(done := done + len(objects), "")
+            if split == "test":
+                targets += [
+                    {"im_id": image, "inst_count": 1, "obj_id": each, "scene_id": scene}
+                    for image, each in enumerate(objects)
+                ]
+    write_json(folder / "test_targets_bop19.json", targets)
+
+
+@cache
+def _sampler(data: Path) -> Sampler:
+    return Sampler(data, open_store(data).manifest)
+
+
+@cache
+def _wide_painter(data: Path, index: int) -> Painter:
+    """Like the toolkit, count a silhouette that leaves the image on a canvas three times as wide and high."""
+    sampler = _sampler(data)
+    own = sampler.camera
+    wide = replace(own, width=3 * own.width, height=3 * own.height, cx=own.cx + own.width, cy=own.cy + own.height)
+    return sampler.painter(index, Rasteriser(sampler.context, wide))
+
+
+def _box(mask: np.ndarray, left: int = 0, top: int = 0) -> list[int]:
+    """As the toolkit's `calc_2d_bbox`: the width is the last column less the first."""
+    xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
+    return [int(value) for value in (xs[0] + left, ys[0] + top, xs[-1] - xs[0], ys[-1] - ys[0])]
+
+
+def _visibility(silhouette: np.ndarray, mask: np.ndarray, visible: np.ndarray) -> Json:
+    """`silhouette` is `mask`, or its like on the wide canvas."""
+    whole, seen = int(silhouette.sum()), int(visible.sum())
+    top, left = (np.array(mask.shape) - silhouette.shape) // 2
+    return {
+        "bbox_obj": _box(silhouette, left, top) if seen and whole else NO_BOX,
+        "bbox_visib": _box(visible) if seen else NO_BOX,
+        "px_count_all": whole,
+        "px_count_valid": int(mask.sum()),
+        "px_count_visib": seen,
+        "visib_fract": min(seen / whole, 1.0) if whole else 0.0,
+    }
+
+
+def _write_scene(data: Path, root: Path, split: str, scene: int, frames: list[BopFrame]) -> list[int]:
+    """Write one scene, and return the object of each of its images."""
+    store, sampler = open_store(data), _sampler(data)
+    whole = split_rows(store.manifest["splits"], split)
+    rows = whole[scene * SCENE_IMAGES : (scene + 1) * SCENE_IMAGES]
+    folder, colours = root / split / f"{scene:06d}", "rgb" if store.manifest["settings"]["color"] else "gray"
+    for name in (colours, "depth", "mask", "mask_visib"):
+        (folder / name).mkdir(parents=True)
+    tables: dict[str, dict[int, object]] = {"scene_gt": {}, "scene_camera": {}, "scene_gt_info": {}}
+    objects = np.empty(len(rows), int)
+    for first in range(0, len(rows), store.manifest["chunk_rows"]):
+        chunk = rows[first : first + store.manifest["chunk_rows"]]
+        images = store.split(split)["image"][chunk.start - whole.start : chunk.stop - whole.start]
+        for positions, index, poses, variation, labels in sampler.scenes(chunk):
+            painter, frame, step = sampler.painters[index], frames[index], depth_step(store, index)
+            layers = painter.layers(poses, ("depth", "mask"), variation)
+            masks = painter.layers(poses, ("mask",))["mask"] | layers["mask"] if variation else layers["mask"]
+            translations = frame.unit_mm * (labels["translation"] + labels["rotation"] @ frame.origin)
+            distance = np.linalg.norm(poses[..., 3], axis=1)
+            may_leave = sampler.camera.sine_to_edge(poses[..., 3] / distance[:, None]) * distance < 0.999
+            objects[first + positions] = index + 1
+            for k, position in enumerate(positions.tolist()):
+                image, silhouette = first + position, masks[k]
+                if may_leave[k]:
+                    silhouette = _wide_painter(data, index).layers(poses[k : k + 1], ("mask",))["mask"][0]
+                save_pixels(images[position], folder / colours / f"{image:06d}.png")
+                save_pixels(depth_pixels(layers["depth"][k], step), folder / "depth" / f"{image:06d}.png")
+                save_pixels(masks[k], folder / "mask" / f"{image:06d}_000000.png")
+                save_pixels(layers["mask"][k], folder / "mask_visib" / f"{image:06d}_000000.png")
+                pose = {"cam_R_m2c": labels["rotation"][k].ravel().tolist(), "cam_t_m2c": translations[k].tolist()}
+                tables["scene_gt"][image] = [pose | {"obj_id": index + 1}]
+                camera = {"cam_K": sampler.camera.matrix.ravel().tolist(), "depth_scale": step * frame.unit_mm}
+                tables["scene_camera"][image] = camera
+                tables["scene_gt_info"][image] = [_visibility(silhouette, masks[k], layers["mask"][k])]
+    for name, table in tables.items():
+        (folder / f"{name}.json").write_text(json.dumps(table, sort_keys=True))
+    return objects.tolist()

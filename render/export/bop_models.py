@@ -1,0 +1,93 @@
+"""The `models` folder of a BOP data set: PLY files in millimetres, centred on their boxes, and models_info.json."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from posecore.console import say
+from posecore.files import Json
+from posecore.symmetry import Symmetry
+from render.meshes.bounds import diameter
+from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY, Mesh
+from render.meshes.surface import Surface, surface_of
+
+UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
+METRES_BELOW = 5.0
+
+
+@dataclass(frozen=True)
+class BopFrame:
+    """x_bop = unit_mm * (x_model - origin)"""
+
+    unit_mm: float
+    origin: np.ndarray
+
+    @classmethod
+    def of(cls, mesh: Mesh, name: str, unit: str | None) -> "BopFrame":
+        unit_mm = UNITS_MM[unit] if unit else mesh.unit_mm
+        if unit_mm is None:
+            across = 2 * mesh.ball[1]
+            unit = "m" if across < METRES_BELOW else "mm"
+            unit_mm = UNITS_MM[unit]
+            say(f"{name} states no unit and is {across:.3g} across, so it is taken as {unit}. --unit changes that.")
+        return cls(unit_mm, (mesh.vertices.min(0) + mesh.vertices.max(0)) / 2)
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        return self.unit_mm * (points - self.origin)
+
+
+def model_info(mesh: Mesh, symmetry: Symmetry, frame: BopFrame) -> Json:
+    points, centre = frame.points(mesh.vertices), frame.points(symmetry.centre)
+    info: Json = {"diameter": diameter(points)}
+    for key, values in (("min", points.min(0)), ("size", np.ptp(points, axis=0))):
+        info |= {f"{key}_{axis}": value for axis, value in zip("xyz", values.tolist(), strict=True)}
+    if len(symmetry.rotations) > 1:
+        info["symmetries_discrete"] = [
+            [*np.column_stack([turn, centre - turn @ centre]).ravel().tolist(), 0, 0, 0, 1]
+            for turn in symmetry.rotations[1:]
+        ]
+    if len(symmetry.continuous_axes):
+        info["symmetries_continuous"] = [
+            {"axis": axis, "offset": centre.tolist()} for axis in symmetry.continuous_axes.tolist()
+        ]
+    return info
+
+
+def write_model(mesh: Mesh, frame: BopFrame, path: Path) -> None:
+    """BOP's PLY has one texture at most. A model with any other mix gets the textures' colours at its vertices."""
+    one_texture = len(mesh.textures) == 1 and mesh.texture_of is not None and NO_TEXTURE not in mesh.texture_of
+    one_texture = one_texture and mesh.colours is not None and bool((mesh.colours == 255).all())
+    one_texture = one_texture and mesh.uv is not None and 0 <= mesh.uv.min() <= mesh.uv.max() <= 1
+    surface = surface_of(mesh if one_texture else _with_vertex_colours(mesh))
+    centre, radius = mesh.ball
+    columns = [frame.points(centre) + frame.unit_mm * radius * surface.positions, surface.normals]
+    header = ["ply", "format ascii 1.0"]
+    properties = [f"float {name}" for name in ("x", "y", "z", "nx", "ny", "nz")]
+    if one_texture and surface.uv is not None:
+        Image.fromarray(mesh.textures[0]).save(path.with_suffix(".png"))
+        header.append(f"comment TextureFile {path.with_suffix('.png').name}")
+        columns.append(surface.uv)
+        properties += ["float texture_u", "float texture_v"]
+    else:
+        columns.append(_colour_bytes(surface))
+        properties += ["uchar red", "uchar green", "uchar blue"]
+    header += [f"element vertex {len(surface.positions)}", *(f"property {entry}" for entry in properties)]
+    header += [f"element face {len(surface.faces)}", "property list uchar int vertex_indices", "end_header"]
+    with path.open("wb") as file:
+        np.savetxt(file, np.hstack(columns), "%.7g", header="\n".join(header), comments="")
+        np.savetxt(file, surface.faces, "3 %d %d %d")
+
+
+def _colour_bytes(surface: Surface) -> np.ndarray:
+    return np.full(surface.positions.shape, PLAIN_GREY) if surface.colours is None else np.rint(255 * surface.colours)
+
+
+def _with_vertex_colours(mesh: Mesh) -> Mesh:
+    if not mesh.textures:
+        return mesh
+    count = len(mesh.faces)
+    just_inside = np.tile(0.97 * np.eye(3) + 0.01, (count, 1))
+    colours = mesh.colours_at(np.arange(count).repeat(3), just_inside).reshape(count, 3, 3)
+    return Mesh(mesh.vertices, mesh.faces, np.rint(255 * colours).astype(np.uint8))

@@ -1,0 +1,94 @@
+"""A PNG file for each image, and a CSV file of the labels."""
+
+import csv
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from posecore.camera import Camera
+from posecore.console import progress
+from posecore.files import write_json
+from posecore.processes import Workers, usable_cores
+from posecore.store import SPLITS, Store
+
+HEADER = ["file", "split", "label", "model", "scale", *(f"r{i}{j}" for i in "123" for j in "123"), "tx", "ty", "tz"]
+DEEPEST = 2**16 - 1
+
+
+def save_pixels(pixels: np.ndarray, path: Path) -> None:
+    Image.fromarray(pixels * np.uint8(255) if pixels.dtype == bool else pixels).save(path, "PNG", compress_level=1)
+
+
+def depth_step(store: Store, model: int) -> float:
+    """The depth, in the model's units, of one step of a 16-bit image that reaches the back of the farthest pose."""
+    settings = store.manifest["settings"]
+    farthest = Camera(**settings["camera"]).fitting_distance / settings["sweep"]["ranges"]["scale"][0] + 1.01
+    return float(farthest * store.manifest["models"][model]["radius"] / DEEPEST)
+
+
+def depth_pixels(depth: np.ndarray, step: float) -> np.ndarray:
+    return np.rint(depth / step).astype(np.uint16)
+
+
+def chunks(count: int, store: Store) -> Iterator[range]:
+    step = store.manifest["chunk_rows"]
+    return (range(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def write_png(store: Store, folder: Path) -> None:
+    manifest, splits = store.manifest, store.manifest["splits"]
+    steps = [depth_step(store, index) for index in range(len(manifest["models"]))]
+    write_json(folder / "camera.json", {"intrinsics": manifest["intrinsics"]})
+    layers = manifest["settings"]["layers"]
+    for split in SPLITS:
+        for name in ("image", *layers):
+            (folder / split / name).mkdir(parents=True)
+    work = [(split, rows) for split in SPLITS for rows in chunks(splits[split], store)]
+    with (
+        Workers(min(usable_cores(), len(work))) as workers,
+        (folder / "labels.csv").open("w", newline="", encoding="utf-8", errors="replace") as file,
+        progress("Exporting", sum(splits.values())) as report,
+    ):
+        table, done = csv.writer(file), 0
+        table.writerow(HEADER + ["depth_step"] * ("depth" in layers))
+        for lines in workers.map(
+            (partial(_write_chunk, store.folder, folder, *job, steps) for job in work), short=True
+        ):
+            table.writerows(lines)
+            report(done := done + len(lines), "")
+
+
+open_store = cache(Store)
+"""For workers, which get many chunks of one data set."""
+
+
+def _write_chunk(data: Path, folder: Path, split: str, rows: range, steps: list[float]) -> list[list[object]]:
+    store = open_store(data)
+    models, layers = store.manifest["models"], store.manifest["settings"]["layers"]
+    chunk = {name: column[rows.start : rows.stop] for name, column in store.split(split).items()}
+    lines = []
+    for offset, row in enumerate(rows):
+        sample, name, model = (
+            {key: values[offset] for key, values in chunk.items()},
+            f"{row:06d}.png",
+            row % len(models),
+        )
+        if "depth" in layers:
+            sample["depth"] = depth_pixels(sample["depth"], steps[model])
+        if "normals" in layers:
+            normals = sample["normals"].astype(np.float32)
+            sample["normals"] = np.rint(normals.any(-1, keepdims=True) * (normals + 1) * 127.5).astype(np.uint8)
+        for key in ("image", *layers):
+            save_pixels(sample[key], folder / split / key / name)
+        pose = [*sample["rotation"].ravel().tolist(), *sample["translation"].tolist()]
+        labels = [int(sample["label"]), as_text(models[model]["name"]), str(sample["scale"]), *pose]
+        lines.append([f"{split}/image/{name}", split, *labels, *[steps[model]] * ("depth" in layers)])
+    return lines

@@ -1,0 +1,154 @@
+"""The `render` command: prepare the models, then have workers fill one shard of the data set."""
+
+import os
+import time
+from dataclasses import asdict
+from functools import cache, partial
+from pathlib import Path
+
+from posecore.camera import Camera
+from posecore.console import progress, say
+from posecore.errors import explained_os_errors, require
+from posecore.files import Json
+from posecore.processes import Workers, usable_cores
+from posecore.regions import region_centres
+from posecore.store import Store, missing_shards, read_manifest
+from posecore.store_writer import PREVIEW, RowWriter, matching_manifest, publish, require_space, staging, writing_shard
+from posecore.symmetry import Symmetry
+from render import backgrounds, source
+from render.config import RenderConfig, shard_of
+from render.gl.context import shared_context
+from render.meshes.loading import find_models, model_names
+from render.poses import Sweep
+from render.previews import write_contact_sheet
+from render.renderer import make_camera
+from render.samples import Sampler, sample_fields
+from render.symmetry_search import specs_by_model
+
+DEFAULT_CLASSES = 10
+CHUNK_PIXELS, MAX_CHUNK_ROWS = 2**22, 500
+GPU_WORKERS = 2
+# One context per core, each on a single thread, is faster than llvmpipe's own threads.
+WORKER_ENVIRONMENT = {"LP_NUM_THREADS": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+@explained_os_errors()
+def render_dataset(config: RenderConfig) -> Json:
+    """Render the data set that `config` describes, or the part of it that is still missing."""
+    started = time.perf_counter()
+    paths, camera = find_models(config.model), make_camera(config.size, config.intrinsics)
+    shard, shards = shard_of(config.shard)
+    sweep = Sweep.of(config, camera)
+    splits = sweep.splits(config.count, len(paths))
+    require(len(paths) == 1 or not config.classes, "With several models each is a class. Leave --classes out.")
+    folder = Path(config.out or Path("datasets", _default_name(config.model)))
+
+    gpu = config.gpu
+    chunk_rows = max(1, min(MAX_CHUNK_ROWS, CHUNK_PIXELS // (camera.width * camera.height)))
+    busy = max(2, len(paths), sum(splits.values()) // chunk_rows // shards)
+    count = config.workers or min(busy, usable_cores() if shared_context(gpu).software else GPU_WORKERS)
+    with Workers(count, WORKER_ENVIRONMENT) as workers:
+        layout = {"kind": "objects", "splits": splits, "shards": shards, "chunk_rows": chunk_rows}
+        manifest = _prepare(folder, config, paths, camera, sweep, layout, workers)
+        with writing_shard(folder, manifest, shard, overwrite=config.overwrite) as state:
+            if state is None:
+                say(f"{folder} is already rendered with these settings. Add --overwrite to do it again.")
+            else:
+                if state.done:
+                    say(f"Continuing from image {state.done:,}.")
+                calls = (partial(_render_chunk, folder, shard, gpu, rows) for rows in state.remaining_chunks())
+                with progress("Rendering", len(state.rows), state.done) as report:
+                    for rows in workers.map(calls, short=True):
+                        state.advance(rows)
+                        report(state.done, "")
+
+    result: Json = {"data": str(folder), **splits}
+    if missing := missing_shards(folder, manifest):
+        result["missing_shards"] = missing
+    else:
+        if state or not (folder / PREVIEW).exists():
+            write_contact_sheet(Store(folder))
+        result["contact_sheet"] = str(folder / PREVIEW)
+    return result | {"seconds": round(time.perf_counter() - started, 2)}
+
+
+def _default_name(models: tuple[str, ...]) -> str:
+    stems = [Path(os.path.abspath(model)).stem for model in models]  # noqa: PTH100 (links keep their own name)
+    return "-".join(stems) if len(stems) <= 3 else f"{stems[0]}-and-{len(stems) - 1}-more"
+
+
+def _prepare(
+    folder: Path, config: RenderConfig, paths: list[Path], camera: Camera, sweep: Sweep, layout: Json, workers: Workers
+) -> Json:
+    """The manifest of the data set in `folder`, which is started unless it is there with the same settings."""
+    names, side = model_names(paths), max(camera.width, camera.height)
+    specs = specs_by_model(config.symmetry, names)
+    pictures = backgrounds.choose_pictures(Path(config.backgrounds), side, config.seed) if config.backgrounds else []
+    classes = len(paths) if len(paths) > 1 else config.classes or DEFAULT_CLASSES
+    with staging(folder) as stage:
+        models = list(workers.map(partial(source.import_model, path, stage, i) for i, path in enumerate(paths)))
+        settings = {
+            "models": [model["digest"] for model in models],
+            "count": sum(layout["splits"].values()),
+            "shards": layout["shards"],
+            "camera": asdict(camera),
+            "sweep": asdict(sweep),
+            "classes": classes,
+            "backgrounds": backgrounds.digest(pictures) if pictures else None,
+            **{name: getattr(config, name) for name in ("exact", "color", "layers", "symmetry", "randomize")},
+        }
+        if manifest := matching_manifest(folder, settings, overwrite=config.overwrite):
+            return manifest
+        fields = sample_fields(camera, config.color, config.layers)
+        require_space(folder, fields, settings["count"] // layout["shards"])
+
+        calls = []
+        for index in range(len(paths)):
+            calls += [
+                partial(source.plan_model, stage, index, camera, config.color, sweep.scales, config.exact, config.gpu),
+                partial(source.examine_model, stage, index, specs[index], config.color),
+            ]
+        if config.randomize:
+            calls.append(partial(source.save_backgrounds, stage, pictures, side, config.seed))
+        findings = list(workers.map(calls))
+        for index, name in enumerate(names):
+            models[index] = {"name": name, **models[index], **findings[2 * index], **findings[2 * index + 1]}
+            say(_describe(models[index]))
+
+        regions = None
+        if len(models) == 1:
+            symmetry = Symmetry.from_json(models[0]["symmetry"])
+            regions = region_centres(sweep.directions(2000), classes, symmetry).tolist()
+        return publish(
+            folder,
+            stage,
+            layout
+            | {
+                "settings": settings,
+                "fields": fields,
+                "intrinsics": camera.matrix.tolist(),
+                "models": models,
+                "regions": regions,
+            },
+        )
+
+
+def _describe(model: Json) -> str:
+    drawing = model["drawing"]
+    faces = f"drawn with {drawing['simplified_faces']:,}" if drawing["simplified_faces"] else "all drawn"
+    check = f" ({drawing['psnr_db']:.1f} dB against --exact)" if drawing["psnr_db"] else ""
+    samples = f"{drawing['samples']}x{drawing['samples']} samples"
+    symmetry = Symmetry.from_json(model["symmetry"])
+    return f"{model['name']}: {model['faces']:,} faces, {faces} at {samples}{check}; symmetry: {symmetry}."
+
+
+@cache
+def _worker_tools(folder: Path, shard: int, gpu: int | None) -> tuple[Sampler, RowWriter]:
+    manifest = read_manifest(folder)
+    return Sampler(folder, manifest, gpu), RowWriter(folder, manifest, shard)
+
+
+def _render_chunk(folder: Path, shard: int, gpu: int | None, rows: range) -> range:
+    sampler, writer = _worker_tools(folder, shard, gpu)
+    writer.write(rows.start, sampler.samples(rows))
+    return rows

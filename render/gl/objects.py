@@ -1,0 +1,160 @@
+"""OpenGL objects that free themselves. The caller holds the context."""
+
+import ctypes
+import weakref
+from collections.abc import Sequence
+from functools import cache, partial
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from render.gl.context import Context
+
+FLOAT_BYTES = 4
+FIRST_INSTANCE_ATTRIBUTE = 4
+
+
+def _create(owner: object, context: Context, kind: str) -> int:
+    name = int(getattr(context.gl, f"glGen{kind}")(1))
+    weakref.finalize(owner, context.delete_later, partial(getattr(context.gl, f"glDelete{kind}"), 1, [name]))
+    return name
+
+
+class Program:
+    def __init__(self, context: Context, name: str, defines: tuple[str, ...]) -> None:
+        self._gl = gl = context.gl
+        self._name = gl.glCreateProgram()
+        self._locations: dict[str, int] = {}
+        source = files("render.gl").joinpath(f"{name}.glsl").read_text()
+        for stage in ("VERTEX", "FRAGMENT"):
+            shader = gl.glCreateShader(getattr(gl, f"GL_{stage}_SHADER"))
+            header = "".join(f"#define {define}\n" for define in (stage, *defines))
+            gl.glShaderSource(shader, f"#version 330 core\n{header}{source}")
+            gl.glCompileShader(shader)
+            if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
+                raise RuntimeError(f"{name}.glsl: {gl.glGetShaderInfoLog(shader).decode()}")
+            gl.glAttachShader(self._name, shader)
+            gl.glDeleteShader(shader)
+        gl.glLinkProgram(self._name)
+        if not gl.glGetProgramiv(self._name, gl.GL_LINK_STATUS):
+            raise RuntimeError(f"{name}.glsl: {gl.glGetProgramInfoLog(self._name).decode()}")
+
+    def use(self, **uniforms: int | Sequence[float]) -> None:
+        """Integers are texture units; sequences are vectors."""
+        gl = self._gl
+        gl.glUseProgram(self._name)
+        for name, value in uniforms.items():
+            if name not in self._locations:
+                self._locations[name] = gl.glGetUniformLocation(self._name, name)
+            if isinstance(value, int):
+                gl.glUniform1i(self._locations[name], value)
+            else:
+                getattr(gl, f"glUniform{len(value)}f")(self._locations[name], *value)
+
+
+@cache
+def program(context: Context, name: str, *defines: str) -> Program:
+    return Program(context, name, defines)
+
+
+class Texture:
+    """Bytes (height, width, 3), or a stack of such images, with mipmaps and repeating."""
+
+    def __init__(self, context: Context, pixels: np.ndarray) -> None:
+        self._gl = gl = context.gl
+        self._name = _create(self, context, "Textures")
+        stacked = pixels.ndim == 4
+        self._kind = gl.GL_TEXTURE_2D_ARRAY if stacked else gl.GL_TEXTURE_2D
+        self.bind(0)
+        upload = gl.glTexImage3D if stacked else gl.glTexImage2D
+        extent = pixels.shape[-2::-1]
+        upload(self._kind, 0, gl.GL_RGBA8, *extent, 0, gl.GL_RGB, gl.GL_UNSIGNED_BYTE, np.ascontiguousarray(pixels))
+        gl.glGenerateMipmap(self._kind)
+        gl.glTexParameteri(self._kind, gl.GL_TEXTURE_MIN_FILTER, gl.GL_LINEAR_MIPMAP_NEAREST)
+
+    def bind(self, unit: int) -> None:
+        self._gl.glActiveTexture(self._gl.GL_TEXTURE0 + unit)
+        self._gl.glBindTexture(self._kind, self._name)
+
+
+class Target:
+    """A texture to draw into. `channels` is 1 or 4; `floats` asks for single precision in place of bytes."""
+
+    def __init__(self, context: Context, width: int, height: int, channels: int, floats: bool, depth: bool) -> None:
+        self._gl = gl = context.gl
+        self.width, self.height, self._channels = width, height, channels
+        self._layout = gl.GL_RED if channels == 1 else gl.GL_RGBA
+        self._type, self._dtype = (gl.GL_FLOAT, "f4") if floats else (gl.GL_UNSIGNED_BYTE, "u1")
+        storage = gl.GL_RGBA32F if floats else gl.GL_R8 if channels == 1 else gl.GL_RGBA8
+        self._texture, self._name = _create(self, context, "Textures"), _create(self, context, "Framebuffers")
+        self.bind_as_source(0)
+        gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, storage, width, height, 0, self._layout, self._type, None)
+        for direction in (gl.GL_TEXTURE_MIN_FILTER, gl.GL_TEXTURE_MAG_FILTER):
+            gl.glTexParameteri(gl.GL_TEXTURE_2D, direction, gl.GL_NEAREST)
+        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, self._name)
+        gl.glFramebufferTexture2D(gl.GL_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, gl.GL_TEXTURE_2D, self._texture, 0)
+        if depth:
+            buffer = _create(self, context, "Renderbuffers")
+            gl.glBindRenderbuffer(gl.GL_RENDERBUFFER, buffer)
+            gl.glRenderbufferStorage(gl.GL_RENDERBUFFER, gl.GL_DEPTH_COMPONENT32F, width, height)
+            gl.glFramebufferRenderbuffer(gl.GL_FRAMEBUFFER, gl.GL_DEPTH_ATTACHMENT, gl.GL_RENDERBUFFER, buffer)
+        if gl.glCheckFramebufferStatus(gl.GL_FRAMEBUFFER) != gl.GL_FRAMEBUFFER_COMPLETE:
+            raise RuntimeError(f"The driver refused a {width} x {height} framebuffer")
+
+    def bind(self) -> None:
+        self._gl.glBindFramebuffer(self._gl.GL_FRAMEBUFFER, self._name)
+        self._gl.glViewport(0, 0, self.width, self.height)
+
+    def bind_as_source(self, unit: int) -> None:
+        self._gl.glActiveTexture(self._gl.GL_TEXTURE0 + unit)
+        self._gl.glBindTexture(self._gl.GL_TEXTURE_2D, self._texture)
+
+    def read(self, rows: int) -> np.ndarray:
+        """The first rows of the bound target: (rows, width, channels)."""
+        pixels = np.empty((rows, self.width, self._channels), self._dtype)
+        self._gl.glReadPixels(0, 0, self.width, rows, self._layout, self._type, pixels)
+        return pixels
+
+
+class Geometry:
+    """Indexed triangles with up to four vertex attributes, drawn once for each row of an instance table."""
+
+    def __init__(self, context: Context, faces: np.ndarray, attributes: Sequence[np.ndarray | None]) -> None:
+        self._gl = gl = context.gl
+        self._name, self._instances = _create(self, context, "VertexArrays"), _create(self, context, "Buffers")
+        self._vectors = self._count = 0
+        gl.glBindVertexArray(self._name)
+        self._upload(gl.GL_ELEMENT_ARRAY_BUFFER, _create(self, context, "Buffers"), faces.astype(np.uint32))
+        for location, values in enumerate(attributes):
+            if values is not None:
+                self._upload(gl.GL_ARRAY_BUFFER, _create(self, context, "Buffers"), values.astype(np.float32))
+                self._point(location, values.shape[1], 0, 0)
+
+    def _upload(self, kind: int, buffer: int, values: np.ndarray, usage: Any = None) -> None:
+        self._gl.glBindBuffer(kind, buffer)
+        self._gl.glBufferData(kind, values.nbytes, np.ascontiguousarray(values), usage or self._gl.GL_STATIC_DRAW)
+
+    def _point(self, location: int, size: int, stride: int, offset: int) -> None:
+        # The wrapped function asks the window system for the context, which fails when that is not PyOpenGL's own.
+        from OpenGL.raw.GL.VERSION.GL_2_0 import glVertexAttribPointer
+
+        self._gl.glEnableVertexAttribArray(location)
+        glVertexAttribPointer(location, size, self._gl.GL_FLOAT, False, stride, ctypes.c_void_p(offset))
+
+    def place(self, instances: np.ndarray) -> None:
+        """Bind, with `instances` (n, vectors, 4) as the attributes from FIRST_INSTANCE_ATTRIBUTE on."""
+        gl, (self._count, vectors, _) = self._gl, instances.shape
+        gl.glBindVertexArray(self._name)
+        self._upload(gl.GL_ARRAY_BUFFER, self._instances, np.asarray(instances, np.float32), gl.GL_STREAM_DRAW)
+        if vectors != self._vectors:
+            for index in range(vectors):
+                self._point(FIRST_INSTANCE_ATTRIBUTE + index, 4, vectors * 4 * FLOAT_BYTES, index * 4 * FLOAT_BYTES)
+                gl.glVertexAttribDivisor(FIRST_INSTANCE_ATTRIBUTE + index, 1)
+            for index in range(vectors, self._vectors):
+                gl.glDisableVertexAttribArray(FIRST_INSTANCE_ATTRIBUTE + index)
+            self._vectors = vectors
+
+    def draw(self, first_face: int, faces: int) -> None:
+        gl, offset = self._gl, ctypes.c_void_p(first_face * 3 * np.uint32().nbytes)
+        gl.glDrawElementsInstanced(gl.GL_TRIANGLES, 3 * faces, gl.GL_UNSIGNED_INT, offset, self._count)

@@ -1,0 +1,208 @@
+"""Many poses to a draw call: each is drawn into a tile of one atlas, averaged down, and read back together."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from posecore.camera import Camera
+from posecore.errors import require
+from render.gl.context import Context
+from render.gl.objects import Geometry, Target, Texture, program
+from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY
+from render.meshes.surface import Sides, Surface
+
+# A CPU is fastest when the atlas stays in its cache; a GPU, when there are few calls.
+SOFTWARE_ATLAS_SIDE, HARDWARE_ATLAS_SIDE = 448, 4096
+MAX_SAMPLES_AT_ONCE = 2**24
+FACES_AT_ONCE = 1_000_000
+"""llvmpipe keeps every triangle of a frame in memory, so heavy meshes get smaller atlases."""
+NEAREST = 1e-3
+_QUAD = np.array([[0, 1, 2], [0, 2, 3]]), [np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])]
+
+
+class LoadedSurface:
+    """A surface in the driver's memory."""
+
+    def __init__(self, context: Context, surface: Surface) -> None:
+        self.faces, self.batches = len(surface.faces), surface.batches.tolist()
+        self.defines = ("COLOURS",) * (surface.colours is not None) + ("AVERAGED",) * surface.averaged
+        with context.current():
+            attributes = surface.positions, surface.normals, surface.colours, surface.uv
+            self.geometry = Geometry(context, surface.faces, attributes)
+            self.textures = [Texture(context, pixels) for pixels in surface.textures]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """One surface in a series of images. Lengths are in radii of the object."""
+
+    surface: LoadedSurface
+    poses: np.ndarray
+    """(images, 3, 4): [R | t]"""
+    looks: np.ndarray | None = None
+    """(images, 6, 4): lights and material, as surface.glsl has them."""
+    shown: np.ndarray | None = None
+    """For an occluder, the images that have it. Its poses may stretch it."""
+    cull: bool = False
+    """Skip the back faces of closed bodies."""
+
+
+@dataclass(frozen=True)
+class Effects:
+    backgrounds: Texture
+    table: np.ndarray
+    """(images, 4, 4), as tiles.glsl has them."""
+
+
+@dataclass(frozen=True)
+class _Atlas:
+    columns: int
+    rows: int
+    width: int
+    height: int
+    """Of a tile, in pixels."""
+
+    def batches(self, count: int) -> Iterator[slice]:
+        tiles = self.columns * self.rows
+        return (slice(start, min(start + tiles, count)) for start in range(0, count, tiles))
+
+    def tile_table(self, count: int) -> np.ndarray:
+        row, column = np.divmod(np.arange(count), self.columns)
+        table = np.zeros((count, 1, 4), np.float32)
+        table[:, 0, 0], table[:, 0, 1] = (2 * column + 1) / self.columns - 1, (2 * row + 1) / self.rows - 1
+        return table
+
+    def read(self, target: Target, count: int) -> np.ndarray:
+        rows = -(-count // self.columns)
+        pixels = target.read(rows * self.height).reshape(rows, self.height, self.columns, self.width, -1)
+        return pixels.swapaxes(1, 2).reshape(rows * self.columns, self.height, self.width, -1)[:count]
+
+
+@lru_cache(maxsize=6)
+def _target(context: Context, role: str, width: int, height: int, channels: int = 4, floats: bool = False) -> Target:
+    """Targets are shared by all rasterisers, so memory does not grow with the number of models."""
+    return Target(context, width, height, channels, floats, depth=role == "scene")
+
+
+class Rasteriser:
+    def __init__(self, context: Context, camera: Camera) -> None:
+        self.context, self.camera = context, camera
+        with context.current():
+            self._quad = Geometry(context, *_QUAD)
+
+    def _atlas(self, samples: int, faces: int) -> _Atlas:
+        width, height = self.camera.width, self.camera.height
+        require(
+            max(width * samples, height) <= self.context.max_side,
+            f"This OpenGL driver draws at most {self.context.max_side // samples} pixels across at {samples}x{samples} "
+            "samples. Lower --size.",
+        )
+        side = SOFTWARE_ATLAS_SIDE if self.context.software else HARDWARE_ATLAS_SIDE
+        most = max(1, math.isqrt(FACES_AT_ONCE // faces)) if self.context.software else side
+        columns, rows = (min(most, max(1, side // (pixels * samples))) for pixels in (width, height))
+        return _Atlas(columns, rows, width, height)
+
+    def images(
+        self, drawings: Sequence[Drawing], samples: int, colour: bool, effects: Effects | None = None
+    ) -> np.ndarray:
+        """Shaded, anti-aliased bytes (images, height, width[, 3]). The first drawing is the object."""
+        count, atlas = len(drawings[0].poses), self._atlas(samples, drawings[0].surface.faces)
+        result = np.empty((count, atlas.height, atlas.width, 3 if colour else 1), np.uint8)
+        extent = atlas.columns * atlas.width, atlas.rows * atlas.height
+        # An image too large to draw at once is alone in its atlas, and is drawn in bands.
+        fits = min(MAX_SAMPLES_AT_ONCE // (atlas.width * samples), self.context.max_side) // samples
+        band = replace(atlas, height=min(atlas.height, fits))
+        last = () if colour else ("GREY",)
+        with self.context.current() as gl:
+            scene = _target(self.context, "scene", extent[0] * samples, band.rows * band.height * samples)
+            output = _target(self.context, "output", *extent, 4 if colour else 1)
+            resolved = _target(self.context, "resolved", *extent) if effects else output
+            for batch in atlas.batches(count):
+                table = atlas.tile_table(batch.stop - batch.start)
+                if effects:
+                    table = np.concatenate([table, effects.table[batch]], 1)
+                for top in range(0, atlas.height, band.height):
+                    self._draw(scene, band, top, drawings, batch, ())
+                    resolved.bind()
+                    if band.height < atlas.height:
+                        gl.glViewport(0, top, atlas.width, band.height)
+                    if effects:
+                        effects.backgrounds.bind(1)
+                    defines = f"SAMPLES {samples}", *(("BACKGROUND",) if effects else last)
+                    self._filter(scene, band, top, table, defines)
+                if effects:
+                    output.bind()
+                    self._filter(resolved, atlas, 0, table, ("SENSOR", *last))
+                result[batch] = atlas.read(output, len(table))[..., :3]
+        return result if colour else result[..., 0]
+
+    def layers(self, drawings: Sequence[Drawing], attribute: Literal["NORMALS", "ALBEDO"] = "NORMALS") -> np.ndarray:
+        """Floats (images, height, width, 4) at the pixel centres: the attribute, then the depth, which is 0 where
+        there is nothing and negated on occluders."""
+        count, atlas = len(drawings[0].poses), self._atlas(1, drawings[0].surface.faces)
+        result = np.empty((count, atlas.height, atlas.width, 4), np.float32)
+        with self.context.current():
+            scene = _target(self.context, "scene", atlas.columns * atlas.width, atlas.rows * atlas.height, floats=True)
+            for batch in atlas.batches(count):
+                self._draw(scene, atlas, 0, drawings, batch, (attribute,))
+                result[batch] = atlas.read(scene, batch.stop - batch.start)
+        return result
+
+    def _draw(
+        self, scene: Target, atlas: _Atlas, top: int, drawings: Sequence[Drawing], batch: slice, mode: tuple[str, ...]
+    ) -> None:
+        gl, camera = self.context.gl, self.camera
+        scene.bind()
+        gl.glClear(gl.GL_COLOR_BUFFER_BIT | gl.GL_DEPTH_BUFFER_BIT)
+        gl.glFrontFace(gl.GL_CW)  # With y pointing down, the picture is mirrored.
+        self._switch_scene_state(True)
+        tiles = atlas.tile_table(batch.stop - batch.start)
+        distance = drawings[0].poses[batch, 2, 3]
+        nearest = distance - 1.01 if len(drawings) == 1 else np.minimum(distance - 1.01, distance / 4)
+        tiles[:, 0, 2], tiles[:, 0, 3] = np.maximum(nearest, NEAREST), np.maximum(distance + 1.01, 2 * NEAREST)
+        projection = (
+            *(2 * camera.fx / atlas.width, 2 * camera.fy / atlas.height),
+            *((2 * camera.cx + 1) / atlas.width - 1, (2 * (camera.cy - top) + 1) / atlas.height - 1),
+        )
+        for drawing in drawings:
+            columns, defines = [tiles, drawing.poses[batch]], (*mode, *drawing.surface.defines)
+            if drawing.looks is not None and not mode:
+                columns, defines = [*columns, drawing.looks[batch]], (*defines, "LIT")
+            instances = np.concatenate(columns, 1, dtype=np.float32)
+            if drawing.shown is not None:
+                instances, defines = instances[drawing.shown[batch]], (*defines, "OCCLUDER", "STRETCHED")
+            if not len(instances):
+                continue
+            drawing.surface.geometry.place(instances)
+            for first, faces, texture, sides in drawing.surface.batches:
+                if texture != NO_TEXTURE:
+                    drawing.surface.textures[texture].bind(0)
+                textured = ("TEXTURE",) * (texture != NO_TEXTURE)
+                shader = program(self.context, "surface", f"PLAIN_GREY {PLAIN_GREY / 255}", *defines, *textured)
+                shader.use(projection=projection, tile_size=(1 / atlas.columns, 1 / atlas.rows))
+                culled = sides == Sides.FRONT or (sides == Sides.CLOSED and drawing.cull)
+                (gl.glEnable if culled else gl.glDisable)(gl.GL_CULL_FACE)
+                drawing.surface.geometry.draw(first, faces)
+        self._switch_scene_state(False)
+
+    def _switch_scene_state(self, on: bool) -> None:
+        gl = self.context.gl
+        for feature in (gl.GL_DEPTH_TEST, gl.GL_CULL_FACE, *(gl.GL_CLIP_DISTANCE0 + plane for plane in range(4))):
+            (gl.glEnable if on else gl.glDisable)(feature)
+
+    def _filter(self, source: Target, atlas: _Atlas, top: int, table: np.ndarray, defines: tuple[str, ...]) -> None:
+        source.bind_as_source(0)
+        share = atlas.height / self.camera.height
+        program(self.context, "tiles", *defines).use(
+            backgrounds=1,
+            tile_size=(1 / atlas.columns, 1 / atlas.rows),
+            tile_pixels=(atlas.width, atlas.height),
+            frame=(share, 2 * top / self.camera.height + share - 1),
+            top=top,
+        )
+        self._quad.place(table)
+        self._quad.draw(0, 2)

@@ -1,0 +1,1 @@
+"""Reading mesh files, and the geometry that is derived from them."""

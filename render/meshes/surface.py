@@ -1,0 +1,171 @@
+"""A mesh made ready to draw: inside the unit sphere, with normals, and sorted into draw calls."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from posecore.geometry import dot, unit
+from render.meshes.mesh import NO_TEXTURE, Mesh, area_vectors
+from render.meshes.topology import components, first_alike, next_corner, orient, sum_by, weld
+
+CREASE_DEG = 35.0
+LARGEST_BULGE = 0.08
+"""An edge is also sharp if angle times face width (in radii) exceeds this: two wide faces at a slight angle are a
+roof, not a piece of a curve."""
+
+
+class Sides(IntEnum):
+    BOTH = 0
+    CLOSED = 1
+    """Part of a closed body: back faces may be skipped."""
+    FRONT = 2
+    """The back is another face with its own colour: back faces must be skipped."""
+
+
+@dataclass
+class Surface:
+    positions: np.ndarray
+    normals: np.ndarray
+    faces: np.ndarray
+    batches: np.ndarray
+    """A row for each draw call: first face, number of faces, texture, `Sides`."""
+    colours: np.ndarray | None = None
+    uv: np.ndarray | None = None
+    textures: list[np.ndarray] = field(default_factory=list)
+    averaged: bool = False
+    """The normals are averages over a finer mesh. Their length darkens rough places, as it should."""
+
+    def save(self, path: Path) -> None:
+        """Only simplified surfaces are stored, and they have no textures."""
+        names = ("positions", "normals", "faces", "batches", "colours")
+        arrays: dict[str, Any] = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        np.savez(path, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Surface":
+        with np.load(path) as arrays:
+            return cls(**arrays, averaged=True)
+
+
+def surface_of(mesh: Mesh) -> Surface:
+    return build_surface(mesh.unit_vertices, mesh.faces, mesh)
+
+
+def build_surface(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    paint: Mesh | None = None,
+    crease_deg: float = CREASE_DEG,
+    largest_bulge: float = LARGEST_BULGE,
+) -> Surface:
+    """Weld and orient the faces, smooth all but sharp edges, and take colours and textures from `paint`."""
+    vertices, faces = weld(vertices, faces)
+    looks = _corner_looks(paint, len(faces))
+    kept, two_faced = _distinct_faces(faces, looks)
+    faces, looks = faces[kept], looks[kept]
+
+    oriented = orient(vertices, faces)
+    flipped = oriented.flipped
+    looks = np.where(flipped[:, None, None], looks[:, ::-1], looks)
+    group, normals = _smooth_groups(vertices, oriented.faces, oriented.neighbours, crease_deg, largest_bulge)
+    if two_faced.any():
+        # Twins keep the winding and the flat normal that the file gave them: it says which side each one is.
+        back = two_faced & flipped
+        oriented.faces[back], looks[back] = oriented.faces[back, ::-1], looks[back, ::-1]
+        group[two_faced] = len(normals) + np.arange(3 * two_faced.sum()).reshape(-1, 3)
+        normals = np.vstack([normals, unit(area_vectors(vertices, faces[two_faced])).repeat(3, 0)])
+
+    sides = np.where(two_faced, Sides.FRONT, np.where(oriented.closed, Sides.CLOSED, Sides.BOTH))
+    texture_of = (
+        np.full(len(faces), NO_TEXTURE) if paint is None or paint.texture_of is None else paint.texture_of[kept]
+    )
+    call = (texture_of.astype(np.int64) - NO_TEXTURE) * len(Sides) + sides
+    order = np.argsort(call << 32 | _z_order(vertices[faces[:, 0]]), kind="stable")
+    _, firsts, counts = np.unique(call[order], return_index=True, return_counts=True)
+    batches = np.column_stack([firsts, counts, texture_of[order[firsts]], sides[order[firsts]]])
+
+    group, looks = group[order].ravel(), looks[order].reshape(3 * len(faces), -1)
+    source, indices = _shared_corners(group, looks)
+    return Surface(
+        positions=vertices[oriented.faces[order].ravel()[source]].astype(np.float32),
+        normals=normals[group[source]].astype(np.float32),
+        faces=indices.reshape(-1, 3).astype(np.uint32),
+        batches=batches,
+        colours=looks[source, :3] / 255 if looks.shape[1] else None,
+        uv=looks[source, 3:] if looks.shape[1] > 3 else None,
+        textures=[] if paint is None else paint.textures,
+    )
+
+
+def _corner_looks(paint: Mesh | None, faces: int) -> np.ndarray:
+    """Colour and UV of every corner, as far as the mesh has them: (faces, 3, 0 or 3 or 5)."""
+    columns = [] if paint is None else [values for values in (paint.colours, paint.uv) if values is not None]
+    return np.concatenate([np.empty((faces, 3, 0)), *columns], 2, dtype=np.float32)
+
+
+def _distinct_faces(faces: np.ndarray, looks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The faces to keep, and which of those are one side of a pair that looks different from front and back.
+
+    Other repeated faces would fight over the same pixels, so only the first of them stays.
+    """
+    index, first = np.arange(len(faces)), first_alike(faces)
+    repeats = index[first != index]
+    ascending = (faces < faces[:, [1, 2, 0]]).sum(1)
+    reverse = ascending[repeats] != ascending[first[repeats]]
+    different = (np.sort(looks[repeats], 1) != np.sort(looks[first[repeats]], 1)).any((1, 2))
+    backs = repeats[reverse & different]
+    two_faced = np.isin(index, np.r_[backs, first[backs]])
+    kept = index[((first == index) | two_faced) & (faces != faces[:, [1, 2, 0]]).all(1)]
+    return kept, two_faced[kept]
+
+
+def _smooth_groups(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    neighbours: tuple[np.ndarray, np.ndarray],
+    crease_deg: float,
+    largest_bulge: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Group the corners that no sharp edge separates. Returns each corner's group (faces, 3) and the normals."""
+    areas = area_vectors(vertices, faces)
+    normals, sizes = unit(areas), np.linalg.norm(areas, axis=1)
+    a, b = neighbours
+    angle = np.arccos(dot(normals[a // 3], normals[b // 3]).clip(-1, 1))
+    corners = faces.ravel()
+    length = np.linalg.norm(vertices[corners[a]] - vertices[corners[b]], axis=1)
+    smooth = (angle < np.radians(crease_deg)) & (
+        angle * 2 * np.minimum(sizes[a // 3], sizes[b // 3]) <= largest_bulge * length
+    )
+    a, b = a[smooth], b[smooth]
+    group = components(faces.size, np.r_[a, next_corner(a)], np.r_[next_corner(b), b])
+
+    # Weighting by the corner's angle makes the normal independent of how a polygon was cut into triangles, and
+    # weighting by the face's width lets a flat side win over the narrow fillet beside it.
+    edges = vertices[faces[:, [1, 2, 0]]] - vertices[faces]
+    width = sizes / np.sqrt(dot(edges, edges).max(1))
+    weight = np.arctan2(2 * sizes[:, None], -dot(edges, edges[:, [2, 0, 1]])) * width[:, None]
+    summed = sum_by(group, (weight[..., None] * normals[:, None]).reshape(-1, 3), int(group.max()) + 1)
+    return group.reshape(-1, 3), unit(summed)
+
+
+def _z_order(points: np.ndarray) -> np.ndarray:
+    """A key that keeps near points together, so that the driver transforms each vertex few times."""
+    cells = ((points.clip(-1, 1) + 1) * 511).astype(np.int64)
+    spread = sum(((np.arange(1024) >> bit) & 1) << 3 * bit for bit in range(10))
+    return np.asarray(spread)[cells] @ (1, 2, 4)
+
+
+def _shared_corners(group: np.ndarray, looks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Make one vertex of the corners that agree in everything. Returns a corner for each vertex, in order of first
+    use, and the vertex of each corner."""
+    key = group.astype(np.uint64)
+    for column in looks.view(np.uint32).T:
+        key = (key ^ key >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15) + column
+    _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    return first[order], rank[inverse]

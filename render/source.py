@@ -1,0 +1,63 @@
+"""What a data set is made from: its models, how each is drawn, and its backgrounds. It lies in the `source` folder."""
+
+from pathlib import Path
+
+import numpy as np
+
+from posecore.camera import Camera
+from posecore.files import Json
+from render.fidelity import Plan, choose_plan
+from render.gl.context import shared_context
+from render.meshes.loading import load_mesh
+from render.meshes.mesh import Mesh
+from render.meshes.surface import Surface, surface_of
+
+BACKGROUNDS = "backgrounds.npy"
+
+
+def mesh_path(source: Path, index: int) -> Path:
+    return source / f"{index}.mesh.npz"
+
+
+def _simplified_path(source: Path, index: int) -> Path:
+    return source / f"{index}.simplified.npz"
+
+
+def import_model(path: Path, source: Path, index: int) -> Json:
+    mesh = load_mesh(path)
+    mesh.save(mesh_path(source, index))
+    centre, radius = mesh.ball
+    facts = {"file": path.name, "digest": mesh.digest(), "faces": len(mesh.faces), "missing": mesh.missing}
+    return facts | {"centre": centre.tolist(), "radius": radius}
+
+
+def plan_model(
+    source: Path, index: int, camera: Camera, colour: bool, scales: tuple[float, float], exact: bool, gpu: int | None
+) -> Json:
+    plan = Plan()
+    if not exact:
+        full = surface_of(Mesh.load(mesh_path(source, index)))
+        plan = choose_plan(shared_context(gpu), full, camera, colour, scales)
+    if plan.simplified:
+        plan.simplified.save(_simplified_path(source, index))
+    faces = len(plan.simplified.faces) if plan.simplified else None
+    return {"drawing": {"simplified_faces": faces, "samples": plan.samples, "cull": plan.cull, "psnr_db": plan.psnr_db}}
+
+
+def load_plan(source: Path, index: int, model: Json) -> Plan:
+    drawing = model["drawing"]
+    simplified = Surface.load(_simplified_path(source, index)) if drawing["simplified_faces"] else None
+    return Plan(simplified, drawing["samples"], drawing["cull"], drawing["psnr_db"])
+
+
+def examine_model(source: Path, index: int, specs: list[str], colour: bool) -> Json:
+    from render.symmetry_search import choose_symmetry
+
+    return {"symmetry": choose_symmetry(Mesh.load(mesh_path(source, index)), specs, colour).to_json()}
+
+
+def save_backgrounds(source: Path, pictures: list[Path], image_side: int, seed: int) -> Json:
+    from render.backgrounds import make_backgrounds
+
+    np.save(source / BACKGROUNDS, make_backgrounds(pictures, image_side, seed))
+    return {}

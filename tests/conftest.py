@@ -1,0 +1,18 @@
+import pytest
+from hypothesis import settings
+
+from support import render
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    """Default output folders are relative, and must not land in the checkout."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def bracket_data(tmp_path_factory):
+    return render(tmp_path_factory.mktemp("data") / "bracket", count=1400)
