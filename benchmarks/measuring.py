@@ -1,0 +1,57 @@
+"""What the benchmarks share: where outside files are, and running a command under a clock."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[1]
+
+
+def _folder(variable: str, what: str) -> Path:
+    if not os.environ.get(variable):
+        print(f"Skipped: set {variable} to the folder of {what}.")
+        raise SystemExit
+    return Path(os.environ[variable]).absolute()
+
+
+def outside_data() -> Path:
+    return _folder("POSEWRIGHT_TEST_DATA", "outside test files")
+
+
+def baseline(script: str, *arguments: object, python: Path | str = sys.executable) -> float:
+    """The rate that a baseline script prints."""
+    path = _folder("POSEWRIGHT_BASELINES", "baseline scripts") / script
+    return float(subprocess.check_output([python, path, *map(str, arguments)], text=True))
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    peak_mb: float
+    """The most memory that any one of the command's processes held."""
+    result: Any
+
+
+def posewright(*arguments: object) -> Measured:
+    """Run a whole command, start-up included."""
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
+        command = [sys.executable, str(ROOT / "cli.py"), *map(str, arguments), "--json"]
+        process = subprocess.Popen(command, stdout=output, stderr=messages)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - started, status
+        output.seek(0)
+        messages.seek(0)
+        if status:
+            raise SystemExit(messages.read())
+        return Measured(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), json.load(output))
+
+
+def print_row(*cells: object, header: bool = False) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |" + header * ("\n|" + "---|" * len(cells)), flush=True)

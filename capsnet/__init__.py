@@ -1,0 +1,6 @@
+"""A capsule network that reads the pose of an object from an image."""
+
+import lazy_loader
+
+# The exports are listed in __init__.pyi and load on first use, which keeps start-up short.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,11 @@
+from .config import DemoConfig as DemoConfig
+from .config import EvaluateConfig as EvaluateConfig
+from .config import ReconstructConfig as ReconstructConfig
+from .config import TrainConfig as TrainConfig
+from .demonstration import demo as demo
+from .evaluation import evaluate as evaluate
+from .model import Architecture as Architecture
+from .model import CapsNet as CapsNet
+from .reconstruction import reconstruct as reconstruct
+from .trained import TrainedCapsNet as TrainedCapsNet
+from .training import train as train

@@ -1,0 +1,117 @@
+"""The `train-capsnet` command."""
+
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from capsnet import evaluation, reconstruction
+from capsnet.config import MOST_PRESET_EPOCHS, PRESETS, SMALLEST_IMAGE, TrainConfig
+from capsnet.model import Architecture, CapsNet
+from capsnet.objective import FIELDS, PoseObjective, network_input
+from capsnet.trained import KIND, TrainedCapsNet
+from posecore.console import say
+from posecore.errors import explained_os_errors, require
+from posecore.files import Json, read_json
+from posecore.launch import World, launch
+from posecore.loader import Loader
+from posecore.runs import SCORES, Run, claim_run
+from posecore.store import MANIFEST, Store, read_manifest
+from posecore.trainer import Recipe, Trainer
+from render.config import RenderConfig
+
+VALIDATION_SAMPLES = 1024
+LARGEST_NATIVE_IMAGE = 32
+MAX_TRANSFORM_VALUES = 250_000_000
+
+
+@explained_os_errors()
+def train(config: TrainConfig) -> Json:
+    """Train, or continue, the run that `config` describes, and score it on the test split."""
+    return launch(partial(_train, config), config)
+
+
+def find_data(config: TrainConfig) -> Path:
+    if config.data is not None:
+        return Path(config.data)
+    manifests = sorted(Path("datasets").glob(f"*/{MANIFEST}"))
+    found = [path.parent for path in manifests if read_manifest(path.parent)["kind"] == "objects"]
+    require(len(found) <= 1, f"There are several data sets: {', '.join(map(str, found))}. Choose one with --data.")
+    if found:
+        return found[0]
+    from render.generate import render_dataset
+    from render.meshes.loading import bundled_models
+
+    say("There is no data set under datasets/, so the bundled bunny is rendered first.")
+    return Path(render_dataset(RenderConfig((str(bundled_models()["bunny"]),), shard="0/1"))["data"])
+
+
+def choose_architecture(config: TrainConfig, manifest: Json) -> Architecture:
+    height, width, *colours = manifest["fields"]["image"]["shape"]
+    native = height == width and SMALLEST_IMAGE <= width <= LARGEST_NATIVE_IMAGE
+    architecture = Architecture(
+        image_size=config.image_size or (width if native else Architecture.image_size),
+        colours=colours[0] if colours else 1,
+        classes=manifest["settings"]["classes"],
+        channels=config.channels or PRESETS[config.preset].channels,
+        routing_passes=config.routing_passes,
+    )
+    require(
+        architecture.transform_values <= MAX_TRANSFORM_VALUES,
+        f"Routing would need {architecture.transform_values:,} weights, and the limit is {MAX_TRANSFORM_VALUES:,}. "
+        "Lower --image-size or --channels, or use fewer classes.",
+    )
+    return architecture
+
+
+def choose_recipe(config: TrainConfig, samples: int) -> Recipe:
+    preset = PRESETS[config.preset]
+    return Recipe(
+        epochs=config.epochs or min(max(preset.samples / samples, 1), MOST_PRESET_EPOCHS),
+        batch_size=config.batch_size or preset.batch_size,
+        learning_rate=config.learning_rate or preset.learning_rate,
+    )
+
+
+def build_objective(architecture: Architecture, store: Store, seed: int) -> PoseObjective:
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        network = CapsNet(architecture)
+    images = store.split("train")["image"]
+    some = images[np.arange(min(len(images), 256, 1 + 2**24 // int(np.prod(images.shape[1:]))))]
+    network.start_decoder_at(network_input(torch.from_numpy(some), architecture.image_size).mean(0))
+    return PoseObjective(network, store.manifest)
+
+
+def _train(config: TrainConfig, world: World) -> Json:
+    store = Store(world.on_leader(partial(find_data, config)))
+    splits = store.manifest["splits"]
+    require(store.manifest["kind"] == "objects", f"{store.folder} holds {store.manifest['kind']}, not objects.")
+    require(splits["test"], f"{store.folder} has no test images. Render it with a higher --count.")
+    architecture, recipe = choose_architecture(config, store.manifest), choose_recipe(config, splits["train"])
+    folder = Path(config.out or Path("runs", store.folder.resolve().name))
+    settings = {"architecture": asdict(architecture), **asdict(recipe), "seed": config.seed}
+    pictures = [*evaluation.PICTURES, *reconstruction.PICTURES]
+
+    with ExitStack() as held:
+        claim = claim_run(folder, KIND, settings, store, pictures, overwrite=config.overwrite)
+        run: Run = world.on_leader(lambda: held.enter_context(claim))
+        if world.on_leader(lambda: run.finished):
+            if world.leads:
+                say(f"{folder} is already trained with these settings. Add --overwrite to do it again.")
+        else:
+            training, validation = (
+                Loader({name: store.split(split)[name] for name in FIELDS}, world.device, limit)
+                for split, limit in (("train", None), ("test", VALIDATION_SAMPLES))
+            )
+            Trainer(build_objective(architecture, store, config.seed), recipe, config, world).fit(
+                run, training, validation
+            )
+        if not world.leads:
+            return {}
+        if not (folder / SCORES).exists():
+            evaluation.report_on(TrainedCapsNet(folder, world.device), store, folder)
+        return {"run": str(folder), **read_json(folder / SCORES)}

@@ -1,0 +1,239 @@
+import json
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from capsnet import EvaluateConfig, ReconstructConfig, TrainConfig, TrainedCapsNet, evaluate, reconstruct, train
+from posecore import PosewrightError
+from posecore.checkpoints import load_tensors
+from posecore.runs import Run
+from posecore.trainer import Trainer
+from support import children, command, is_alive, linux_only, refusal, render, run_json, start, wait_for, write_obj
+
+TINY = {"channels": 8, "batch_size": 33, "precision": "fp32"}
+TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key.replace('_', '-')}", value)]
+
+
+def weights(folder):
+    return load_tensors(folder / "weights.safetensors")[0]
+
+
+def log_of(folder):
+    return [{k: v for k, v in row.items() if "second" not in k} for row in Run(folder).metrics()]
+
+
+@pytest.fixture(scope="module")
+def trained(bracket_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "bracket"
+    return folder, train(TrainConfig(bracket_data.folder, folder, epochs=12, **TINY | {"channels": 16}))
+
+
+def test_training_learns_poses(trained):
+    folder, scores = trained
+    assert scores["count"] == 200
+    assert scores["rotation_median_deg"] < 45  # Chance is 132.
+    assert scores["class_accuracy"] > 0.4
+    assert scores["scale_error_median"] < 0.04
+    assert {path.name for path in folder.glob("*.png")} == {"curves.png", "confusion.png", "errors.png"}
+
+
+def test_the_scores_are_those_of_the_estimates(trained, bracket_data, capsys):
+    scores = run_json(capsys, "evaluate", "--run", trained[0])
+    truth = {name: column[:] for name, column in bracket_data.split("test").items()}
+    network = TrainedCapsNet(trained[0])
+    estimates = network.estimate(truth["image"])
+    cosines = (np.einsum("nij,nij->n", estimates.rotation, truth["rotation"]) - 1) / 2
+    angles = np.degrees(np.arccos(cosines.clip(-1, 1)))
+    error = network.decode(estimates.capsules, estimates.label)[..., 0] - truth["image"] / 255
+    assert scores["rotation_median_deg"] == pytest.approx(np.median(angles))
+    assert scores["accuracy_15deg"] == np.mean(angles <= 15)
+    assert scores["class_accuracy"] == np.mean(estimates.label == truth["label"])
+    assert scores["scale_error_median"] == pytest.approx(np.median(abs(estimates.scale / truth["scale"] - 1)), 1e-4)
+    assert scores["reconstruction_psnr_db"] == pytest.approx(-10 * np.log10(np.mean(error**2)), 1e-4)
+    relative = np.linalg.norm(estimates.translation - truth["translation"], axis=1) / truth["translation"][:, 2]
+    assert np.median(relative) < 0.12
+
+
+def test_reconstruct_draws_three_pictures(trained, tmp_path):
+    paths = reconstruct(ReconstructConfig(trained[0], tmp_path / "pictures"))
+    with Image.open(paths["turntable"]) as animation:
+        assert animation.n_frames == 72
+    with Image.open(paths["dimensions"]) as sweep:
+        assert sweep.size == (11 * 58 + 2, 16 * 58 + 2)
+    with Image.open(paths["reconstructions"]) as sheet:
+        top, under = (np.asarray(sheet, float)[y : y + 84] for y in (2, 88))
+    assert 0.7 < np.corrcoef(top.ravel(), under.ravel())[0, 1] < 1
+
+
+def test_training_and_pictures_need_no_opengl(bracket_data, tmp_path):
+    script = (
+        "import sys; sys.modules['OpenGL'] = sys.modules['glfw'] = None; import cli\n"
+        f"assert cli.main(['train-capsnet', '--data', {str(bracket_data.folder)!r}, '--out', 'run', '--epochs', '0.1', "
+        "'--channels', '8']) == 0\n"
+        "assert cli.main(['reconstruct', '--run', 'run']) == 0"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "nearest stored images" in done.stderr
+    assert (tmp_path / "run/turntable.gif").exists()
+
+
+def assert_same_training(folder, reference):
+    for got, wanted in zip(log_of(folder), log_of(reference), strict=True):
+        assert got.pop("split") == wanted.pop("split")
+        assert got == pytest.approx(wanted, rel=1e-3)
+    for name, wanted in weights(reference).items():
+        assert (weights(folder)[name] - wanted).norm() <= 1e-3 * wanted.norm(), name
+
+
+@pytest.fixture(scope="module")
+def one_process(bracket_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "one"
+    train(TrainConfig(bracket_data.folder, folder, epochs=0.2, processes=1, **TINY))
+    return folder
+
+
+def test_two_processes_match_one_at_the_same_batch(bracket_data, one_process, tmp_path):
+    """The batch of 33 divides unevenly."""
+    scores = train(TrainConfig(bracket_data.folder, tmp_path / "two", epochs=0.2, processes=2, **TINY))
+    assert scores["count"] == 200
+    assert_same_training(tmp_path / "two", one_process)
+
+
+def test_torchrun_matches_one_process(bracket_data, one_process, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    python, *job = command("train-capsnet", "--data", bracket_data.folder, "--epochs", 0.2, *TINY_FLAGS, "--json")
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    environment = os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([python, *launcher, *job], capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["count"] == 200
+    assert_same_training(tmp_path / "runs/bracket", one_process)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_gpus_match_the_cpu(bracket_data, one_process, tmp_path, count):
+    if torch.cuda.device_count() < count:
+        pytest.skip(f"needs {count} CUDA devices")
+    train(TrainConfig(bracket_data.folder, tmp_path / "run", ",".join(map(str, range(count))), epochs=0.2, **TINY))
+    assert log_of(tmp_path / "run")[-1]["loss"] == pytest.approx(log_of(one_process)[-1]["loss"], rel=0.02)
+
+
+def test_a_killed_run_continues_to_the_same_bits(bracket_data, tmp_path, capsys):
+    job = ["train-capsnet", "--data", bracket_data.folder, "--epochs", 8, "--processes", 1, *TINY_FLAGS]
+    run_json(capsys, *job, "--out", "whole")
+    process = start(*job, "--out", "killed", "--checkpoint-seconds", 0)
+    wait_for((tmp_path / "killed/checkpoint.safetensors").exists, process)
+    process.kill()
+    process.communicate()
+    assert "unfinished" in refusal(capsys, "evaluate", "--run", "killed")
+    with (tmp_path / "killed/metrics.jsonl").open("a") as log:
+        log.write('{"step": 9')
+
+    run_json(capsys, *job, "--out", "killed")
+    assert log_of(tmp_path / "killed") == log_of(tmp_path / "whole")
+    for name, wanted in weights(tmp_path / "whole").items():
+        assert torch.equal(weights(tmp_path / "killed")[name], wanted), name
+
+
+@linux_only
+def test_a_dead_worker_ends_the_run_with_one_message(bracket_data, tmp_path):
+    job = ["train-capsnet", "--data", bracket_data.folder, "--out", "run", "--epochs", 500, *TINY_FLAGS]
+    process = start(*job, "--processes", 2, "--checkpoint-seconds", 0)
+    wait_for((tmp_path / "run/checkpoint.safetensors").exists, process)
+    workers = children(process)
+    os.kill(workers[1], signal.SIGKILL)
+    _, errors = process.communicate(timeout=60)
+    assert process.returncode == 2
+    assert "Worker process 1 was killed" in errors
+    assert "Traceback" not in errors
+    assert not any(map(is_alive, workers))
+    assert load_tensors(tmp_path / "run/checkpoint.safetensors")[1]["step"] > 0
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_state(bracket_data, tmp_path, monkeypatch):
+    step = Trainer.step
+
+    def poisoned(trainer, batch, rate):
+        return step(trainer, batch | {"scale": batch["scale"] * (np.nan if trainer._step == 30 else 1)}, rate)
+
+    monkeypatch.setattr(Trainer, "step", poisoned)
+    with pytest.raises(PosewrightError, match="no longer finite"):
+        train(TrainConfig(bracket_data.folder, tmp_path / "run", epochs=3, checkpoint_seconds=0, **TINY))
+    tensors, facts = load_tensors(tmp_path / "run/checkpoint.safetensors")
+    assert facts["step"] == 25
+    assert all(values.isfinite().all() for values in tensors.values())
+    assert not Run(tmp_path / "run").finished
+
+
+@linux_only
+def test_a_full_disk_is_one_message(bracket_data, tmp_path):
+    job = ["train-capsnet", "--data", bracket_data.folder, "--out", "run", "--epochs", 0.1, *TINY_FLAGS]
+    process = start(*job, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)))
+    _, errors = process.communicate()
+    assert process.returncode == 2
+    assert errors.splitlines()[-1].startswith("error: The disk is full")
+    assert not list((tmp_path / "run").glob("*safetensors*"))
+
+
+def test_a_finished_run_is_replaced_only_when_asked(bracket_data, one_process, tmp_path, capsys):
+    folder = shutil.copytree(one_process, tmp_path / "run")
+    (folder / "notes.txt").write_text("mine")
+    job = ["train-capsnet", "--data", bracket_data.folder, "--out", folder, "--epochs", 0.2, *TINY_FLAGS]
+    written = (folder / "weights.safetensors").stat().st_mtime_ns
+    assert run_json(capsys, *job)["count"] == 200
+    assert "seed was 0 and is now 1" in refusal(capsys, *job, "--seed", 1)
+    assert (folder / "weights.safetensors").stat().st_mtime_ns == written
+    run_json(capsys, *job, "--seed", 1, "--overwrite")
+    assert not torch.equal(weights(folder)["first"], weights(one_process)["first"])
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_a_truncated_weights_file_is_named(one_process, tmp_path):
+    path = shutil.copytree(one_process, tmp_path / "run") / "weights.safetensors"
+    path.write_bytes(path.read_bytes()[:100_000])
+    with pytest.raises(PosewrightError, match=r"weights\.safetensors is damaged"):
+        evaluate(EvaluateConfig(tmp_path / "run"))
+
+
+def test_an_absent_gpu_is_refused_before_anything_is_written(capsys, tmp_path):
+    assert "There is no GPU 77" in refusal(capsys, "train-capsnet", "--gpus", "77,78")
+    assert not list(tmp_path.iterdir())
+
+
+def test_several_models_in_colour_train_and_the_data_set_is_found(tmp_path, capsys):
+    box = write_obj(tmp_path / "$x^$.obj")
+    render(tmp_path / "datasets/pair", ["bracket", box], count=700, size=(48, 36), color=True, shift=3)
+    scores = run_json(capsys, "train-capsnet", "--epochs", 10, "--channels", 8, "--batch-size", 16)
+    assert scores["run"] == "runs/pair"
+    assert scores["class_accuracy"] > 0.7
+    assert run_json(capsys, "inspect", "runs/pair")["settings"]["architecture"]["classes"] == 2
+
+    render(tmp_path / "datasets/other", count=14)
+    assert "datasets/other, datasets/pair" in refusal(capsys, "train-capsnet")
+    assert "other models" in refusal(capsys, "evaluate", "--run", "runs/pair", "--data", "datasets/other")
+
+
+def test_another_data_set_does_not_replace_the_runs_scores(trained, tmp_path):
+    folder, own = trained
+    render(tmp_path / "low", count=70, pitch=(0, 30), seed=5)
+    scores = evaluate(EvaluateConfig(folder, tmp_path / "low"))
+    assert scores["count"] == 10
+    assert json.loads((folder / "scores.json").read_text())["count"] == own["count"]
+
+
+def test_float16_with_loss_scaling_trains(bracket_data, tmp_path):
+    train(TrainConfig(bracket_data.folder, tmp_path / "run", epochs=1.5, **TINY | {"precision": "fp16"}))
+    losses = [row["loss"] for row in log_of(tmp_path / "run") if row["split"] == "train"]
+    assert losses[-1] < losses[0]
