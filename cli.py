@@ -14,13 +14,17 @@ COMMANDS = {
     "reconstruct": ("capsnet", "ReconstructConfig", "reconstruct", "Draw what the capsules have learnt"),
     "export": ("render", "ExportConfig", "export_dataset", "Write a data set as NPZ, IDX, PNG or BOP"),
     "inspect": ("render", "InspectConfig", "inspect", "Describe a mesh, a data set or a run"),
+    "render-hands": ("handpose", "RenderHandsConfig", "render_hands", "Render depth frames of hands, with joints"),
+    "train-handpose": ("handpose", "TrainHandConfig", "train_handpose", "Train the hand detector and PointNet"),
+    "evaluate-hand": ("handpose", "EvaluateHandConfig", "evaluate_hand", "Score a hand run or a file of predictions"),
+    "predict-hand": ("handpose", "PredictHandConfig", "predict_hand", "Find hand joints in depth frames"),
     "doctor": ("render", "DoctorConfig", "doctor", "Check OpenGL and the devices"),
 }
 USAGE = "\n".join(
     [
         "usage: posewright COMMAND [OPTIONS] [--json]\n",
         "Turn a 3D model into a trained pose estimator.\n",
-        *(f"  {name:15}{entry[-1]}" for name, entry in COMMANDS.items()),
+        *(f"  {name:16}{entry[-1]}" for name, entry in COMMANDS.items()),
         "\nCOMMAND --help lists the options. With --json, standard output is one JSON value.",
     ]
 )
@@ -69,7 +73,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted. Run the same command again to continue.", file=sys.stderr)
         return 130
     if result:  # Under torchrun, only the first process has one.
-        print(json.dumps(result) if "--json" in options else "\n".join(_lines(result)))
+        entries = result if isinstance(result, list) else [result]
+        print(json.dumps(result) if "--json" in options else "\n".join(line for e in entries for line in _lines(e)))
     return 2 if result.get("problems") else 0
 
 

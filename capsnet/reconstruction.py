@@ -17,8 +17,8 @@ from render.poses import Sweep
 
 PICTURES = RECONSTRUCTIONS, DIMENSIONS, TURNTABLE = "reconstructions.png", "dimensions.png", "turntable.gif"
 COLUMNS, ROWS = 12, 3
-SWEEP = np.linspace(-0.25, 0.25, 11)
-"""As in figure 4 of Sabour et al."""
+SWEEP = np.linspace(-0.6, 0.6, 11)
+"""Wider than in figure 4 of Sabour et al.: a capsule here spans far more, and 0.25 hardly shows."""
 FRAMES, MOST_CANDIDATES = 72, 100_000
 
 

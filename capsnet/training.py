@@ -13,14 +13,15 @@ from capsnet.config import MOST_PRESET_EPOCHS, PRESETS, SMALLEST_IMAGE, TrainCon
 from capsnet.model import Architecture, CapsNet
 from capsnet.objective import FIELDS, PoseObjective, network_input
 from capsnet.trained import KIND, TrainedCapsNet
+from posecore.config import Recipe
 from posecore.console import say
 from posecore.errors import explained_os_errors, require
 from posecore.files import Json, read_json
 from posecore.launch import World, launch
 from posecore.loader import Loader
-from posecore.runs import SCORES, Run, claim_run
-from posecore.store import MANIFEST, Store, read_manifest
-from posecore.trainer import Recipe, Trainer
+from posecore.runs import SCORES, Run, claim_run, find_data_set
+from posecore.store import Store
+from posecore.trainer import Trainer
 from render.config import RenderConfig
 
 VALIDATION_SAMPLES = 1024
@@ -35,13 +36,8 @@ def train(config: TrainConfig) -> Json:
 
 
 def find_data(config: TrainConfig) -> Path:
-    if config.data is not None:
-        return Path(config.data)
-    manifests = sorted(Path("datasets").glob(f"*/{MANIFEST}"))
-    found = [path.parent for path in manifests if read_manifest(path.parent)["kind"] == "objects"]
-    require(len(found) <= 1, f"There are several data sets: {', '.join(map(str, found))}. Choose one with --data.")
-    if found:
-        return found[0]
+    if found := config.data or find_data_set("objects"):
+        return Path(found)
     from render.generate import render_dataset
     from render.meshes.loading import bundled_models
 
@@ -69,11 +65,8 @@ def choose_architecture(config: TrainConfig, manifest: Json) -> Architecture:
 
 def choose_recipe(config: TrainConfig, samples: int) -> Recipe:
     preset = PRESETS[config.preset]
-    return Recipe(
-        epochs=config.epochs or min(max(preset.samples / samples, 1), MOST_PRESET_EPOCHS),
-        batch_size=config.batch_size or preset.batch_size,
-        learning_rate=config.learning_rate or preset.learning_rate,
-    )
+    epochs = min(max(preset.samples / samples, 1), MOST_PRESET_EPOCHS)
+    return config.adjust(Recipe(epochs, preset.batch_size, preset.learning_rate))
 
 
 def build_objective(architecture: Architecture, store: Store, seed: int) -> PoseObjective:
@@ -89,7 +82,7 @@ def build_objective(architecture: Architecture, store: Store, seed: int) -> Pose
 def _train(config: TrainConfig, world: World) -> Json:
     store = Store(world.on_leader(partial(find_data, config)))
     splits = store.manifest["splits"]
-    require(store.manifest["kind"] == "objects", f"{store.folder} holds {store.manifest['kind']}, not objects.")
+    store.require_kind("objects")
     require(splits["test"], f"{store.folder} has no test images. Render it with a higher --count.")
     architecture, recipe = choose_architecture(config, store.manifest), choose_recipe(config, splits["train"])
     folder = Path(config.out or Path("runs", store.folder.resolve().name))
@@ -104,8 +97,8 @@ def _train(config: TrainConfig, world: World) -> Json:
                 say(f"{folder} is already trained with these settings. Add --overwrite to do it again.")
         else:
             training, validation = (
-                Loader({name: store.split(split)[name] for name in FIELDS}, world.device, limit)
-                for split, limit in (("train", None), ("test", VALIDATION_SAMPLES))
+                Loader({name: store.split(split)[name] for name in FIELDS}, world.device, rows)
+                for split, rows in (("train", None), ("test", np.arange(min(splits["test"], VALIDATION_SAMPLES))))
             )
             Trainer(build_objective(architecture, store, config.seed), recipe, config, world).fit(
                 run, training, validation

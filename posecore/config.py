@@ -1,7 +1,7 @@
 """The settings that every training command shares. Importing this module loads no numerical library."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,6 +10,30 @@ from tyro.conf import arg
 from posecore.errors import PosewrightError, require
 
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: float
+    batch_size: int
+    learning_rate: float
+    warm_up: float = 0.05
+    """The share of the steps in which the rate rises to its peak. After that it falls in a line to zero."""
+    drop_at: float | None = None
+    """If set, the rate is constant instead, and divided by ten after this share of the steps."""
+    betas: tuple[float, float] = (0.9, 0.95)
+    weight_decay: float = 0.0
+    orthogonal: bool = False
+    """Train the hidden matrices with Muon, which orthogonalises their updates, and only the rest with Adam."""
+
+    def steps(self, samples: int) -> int:
+        return math.ceil(self.epochs * samples / self.batch_size)
+
+    def rate(self, step: int, steps: int) -> float:
+        if self.drop_at is not None:
+            return self.learning_rate / (1 if step < self.drop_at * steps else 10)
+        rising, falling = (step + 1) / (self.warm_up * steps), (steps - step) / ((1 - self.warm_up) * steps)
+        return self.learning_rate * min(rising, falling, 1)
 
 
 @dataclass
@@ -46,6 +70,11 @@ class TrainingOptions:
             value = getattr(self, name)
             limit = f" and at most {most:,.0f}" if most < math.inf else ""
             require(value is None or 0 < value <= most, f"--{name.replace('_', '-')} must be above zero{limit}.")
+
+    def adjust(self, recipe: Recipe) -> Recipe:
+        """A preset's recipe with what the user set."""
+        given = {name: getattr(self, name) for name in ("epochs", "batch_size", "learning_rate")}
+        return replace(recipe, **{name: value for name, value in given.items() if value is not None})
 
     def gpu_indices(self) -> list[int] | None:
         if self.gpus is None:

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -103,3 +103,27 @@ def locked(folder: Path, name: str, *, wait: bool = False) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def output_folder(out: Path | None, parent: Path, patterns: Collection[str], *, overwrite: bool) -> Iterator[Path]:
+    """A folder for results whose names match `patterns`: `out`, or else a new numbered one under `parent`."""
+    if out is None:
+        parent.mkdir(parents=True, exist_ok=True)
+        with locked(parent, "numbering", wait=True):
+            out = parent / str(1 + max((int(p.name) for p in parent.iterdir() if p.name.isdecimal()), default=0))
+            out.mkdir()
+    out = Path(out)
+    earlier = [path for pattern in patterns for path in out.glob(pattern)]
+    require(overwrite or not earlier, f"{out} already holds results. Choose another --out, or add --overwrite.")
+    out.mkdir(parents=True, exist_ok=True)
+    written = {path: path.stat().st_mtime_ns for path in earlier}
+    try:
+        yield out
+    except BaseException:
+        with suppress(OSError):
+            out.rmdir()
+        raise
+    for path, when in written.items():  # What was not replaced belongs to the earlier results.
+        if path.stat().st_mtime_ns == when:
+            path.unlink()

@@ -18,15 +18,15 @@ Batch = dict[str, Tensor]
 class Loader:
     """Gathers a whole batch with one indexing operation for each field."""
 
-    def __init__(self, columns: Mapping[str, Column], device: torch.device, limit: int | None = None) -> None:
-        self._columns, self._device = columns, device
-        rows = len(next(iter(columns.values())))
-        self._rows = rows if limit is None else min(rows, limit)
+    def __init__(self, columns: Mapping[str, Column], device: torch.device, rows: np.ndarray | None = None) -> None:
+        """With `rows`, it holds only those of the columns."""
+        self._columns, self._device, self._rows = columns, device, rows
 
     def __len__(self) -> int:
-        return self._rows
+        return len(next(iter(self._columns.values())) if self._rows is None else self._rows)
 
     def take(self, rows: np.ndarray) -> Batch:
+        rows = rows if self._rows is None else self._rows[rows]
         batch = {name: torch.from_numpy(column[rows]) for name, column in self._columns.items()}
         if self._device.type == "cpu":
             return batch

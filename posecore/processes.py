@@ -23,6 +23,8 @@ T = TypeVar("T")
 _CALLS_AHEAD = 2
 """A worker has its next call at hand when it ends one."""
 _SECONDS_FOR_THE_CAUSE = 2.0
+ONE_THREAD = {"LP_NUM_THREADS": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+"""A process for each core, each on one thread, is faster than the threads of llvmpipe or BLAS."""
 
 
 def usable_cores() -> int:
@@ -32,9 +34,9 @@ def usable_cores() -> int:
 
 
 class Workers:
-    def __init__(self, count: int, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, count: int, environment: Mapping[str, str] = ONE_THREAD) -> None:
         search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
-        variables = {**os.environ, **(environment or {}), "PYTHONPATH": search_path}
+        variables = {**os.environ, **environment, "PYTHONPATH": search_path}
         self._replies: queue.Queue[tuple[int, Any, BaseException | None]] = queue.Queue()
         self._processes = [
             # A session of their own keeps Ctrl-C for the parent, which then stops them.

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from posecore.errors import PosewrightError, require
-from posecore.files import Json, changed_settings, locked, read_versioned, replacing, require_unused, write_json
-from posecore.store import Store
+from posecore.files import Json, changed_settings, locked, read_versioned, remove, replacing, require_unused, write_json
+from posecore.store import MANIFEST, Store, read_manifest
 
 FORMAT, VERSION = "posewright-run", 1
 DESCRIPTION, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
-METRICS, SCORES = "metrics.jsonl", "scores.json"
+METRICS, SCORES, STAGES = "metrics.jsonl", "scores.json", "stages"
 
 
 def data_identity(store: Store) -> str:
@@ -22,18 +22,41 @@ def data_identity(store: Store) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
 
 
-class Run:
+class Stage:
+    """The folder of one training: its log, its checkpoint and in the end its weights."""
+
+    def __init__(self, folder: Path, label: str = "Training") -> None:
+        self.folder, self.label = folder, label
+
+    @property
+    def finished(self) -> bool:
+        return (self.folder / WEIGHTS).exists()
+
+    def metrics(self) -> list[Json]:
+        """The log. A kill may have cut its last line, which is then left out."""
+        path = self.folder / METRICS
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+    def rewind_metrics(self, step: int) -> None:
+        kept = [row for row in self.metrics() if row["step"] <= step]
+        with replacing(self.folder / METRICS) as file:
+            file.write("".join(json.dumps(row) + "\n" for row in kept).encode())
+
+    def log(self, row: Json) -> None:
+        with (self.folder / METRICS).open("a") as file:
+            file.write(json.dumps(row) + "\n")
+
+
+class Run(Stage):
+    """A run that trains in several stages has a folder for each under `stages`."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder)
+        super().__init__(Path(folder))
         require(
             (self.folder / DESCRIPTION).is_file(),
             f"{self.folder} is not a run: it has no {DESCRIPTION}. Give the folder that training wrote.",
         )
         self.description = read_versioned(self.folder / DESCRIPTION, FORMAT, VERSION, ("kind", "settings", "data"))
-
-    @property
-    def finished(self) -> bool:
-        return (self.folder / WEIGHTS).exists()
 
     def require_finished(self, kind: str) -> None:
         require(
@@ -53,20 +76,6 @@ class Run:
                 return store
         raise PosewrightError(f"The data set of {self.folder} is no longer at {places[-1]}. Give --data.")
 
-    def metrics(self) -> list[Json]:
-        """The log. A kill may have cut its last line, which is then left out."""
-        path = self.folder / METRICS
-        return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
-
-    def rewind_metrics(self, step: int) -> None:
-        kept = [row for row in self.metrics() if row["step"] <= step]
-        with replacing(self.folder / METRICS) as file:
-            file.write("".join(json.dumps(row) + "\n" for row in kept).encode())
-
-    def log(self, row: Json) -> None:
-        with (self.folder / METRICS).open("a") as file:
-            file.write(json.dumps(row) + "\n")
-
 
 @contextmanager
 def claim_run(
@@ -82,14 +91,14 @@ def claim_run(
         if not fresh:
             old = Run(folder)
             changes = changed_settings(old.description["settings"], settings)
-            has_work = old.finished or (folder / CHECKPOINT).exists()
+            has_work = any(folder.glob("*.safetensors")) or any(folder.glob(f"{STAGES}/*/*.safetensors"))
             require(
                 overwrite or not (changes and has_work),
                 f"{folder} holds a run with other settings ({changes}). Choose another --out, or add --overwrite.",
             )
             if fresh := bool(changes) or (overwrite and old.finished):
-                for name in (CHECKPOINT, SCORES, WEIGHTS, METRICS, *outputs):
-                    (folder / name).unlink(missing_ok=True)
+                for name in (CHECKPOINT, STAGES, SCORES, WEIGHTS, METRICS, *outputs):
+                    remove(folder / name)
         if fresh:
             place = store.folder.resolve()
             places = [os.path.relpath(place, folder.resolve())] if place.drive == folder.resolve().drive else []
@@ -99,3 +108,11 @@ def claim_run(
                 {"format": FORMAT, "version": VERSION, "kind": kind, "settings": settings, "data": data},
             )
         yield Run(folder)
+
+
+def find_data_set(kind: str) -> Path | None:
+    """The one data set of this kind under datasets/, if there is any."""
+    folders = [path.parent for path in sorted(Path("datasets").glob(f"*/{MANIFEST}"))]
+    found = [folder for folder in folders if read_manifest(folder)["kind"] == kind]
+    require(len(found) <= 1, f"There are several data sets: {', '.join(map(str, found))}. Choose one with --data.")
+    return found[0] if found else None

@@ -116,6 +116,9 @@ class Store:
             raise damaged(path, "its shape or type is not the manifest's")
         return np.asarray(array)
 
+    def require_kind(self, kind: str) -> None:
+        require(self.manifest["kind"] == kind, f"{self.folder} holds {self.manifest['kind']}, not {kind}.")
+
     def split(self, name: str) -> Split:
         require(name in SPLITS, f"There is no split {name!r}. Choose {' or '.join(SPLITS)}.")
         rows = split_rows(self.manifest["splits"], name)

@@ -4,51 +4,58 @@ divided among any number of processes, with the same result."""
 import math
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from posecore.checkpoints import load_tensors, save_tensors
-from posecore.config import TrainingOptions
+from posecore.config import Recipe, TrainingOptions
 from posecore.console import progress, say
 from posecore.devices import autocast, compute_dtype
 from posecore.errors import require
 from posecore.files import Json
 from posecore.launch import World
 from posecore.loader import Batch, Loader, rows_of_step
-from posecore.runs import CHECKPOINT, WEIGHTS, Run
+from posecore.runs import CHECKPOINT, WEIGHTS, Stage
+from posecore.sequences import generator
 
 STEPS_BETWEEN_LOGS = 25
 VALIDATIONS = 12
-
-
-@dataclass(frozen=True)
-class Recipe:
-    epochs: float
-    batch_size: int
-    learning_rate: float
-    warm_up: float = 0.05
-    """The share of the steps in which the rate rises to its peak. After that it falls in a line to zero."""
-    betas: tuple[float, float] = (0.9, 0.95)
-
-    def steps(self, samples: int) -> int:
-        return math.ceil(self.epochs * samples / self.batch_size)
-
-    def rate(self, step: int, steps: int) -> float:
-        rising, falling = (step + 1) / (self.warm_up * steps), (steps - step) / ((1 - self.warm_up) * steps)
-        return self.learning_rate * min(rising, falling, 1)
 
 
 class Objective(nn.Module):
     """A network with its loss. `forward` maps a batch to named values for each sample; "loss" is minimised."""
 
     network: nn.Module
+    """What is trained, and saved."""
+    random: np.random.Generator
+    """For augmentation. The trainer seeds it anew for every step and process."""
 
     def parameter_groups(self) -> list[tuple[Iterable[nn.Parameter], float]]:
         """The parameters to train, each group with its multiple of the learning rate."""
-        return [(self.parameters(), 1.0)]
+        return [(self.network.parameters(), 1.0)]
+
+
+def _optimisers(objective: Objective, recipe: Recipe) -> list[torch.optim.Optimizer]:
+    hidden = {
+        parameter
+        for name, parameter in objective.network.named_parameters()
+        if recipe.orthogonal and parameter.ndim == 2 and "head" not in name
+    }
+    groups = [(list(members), multiple) for members, multiple in objective.parameter_groups()]
+    plain, matrices = (
+        [
+            {"params": [p for p in members if (p in hidden) == wanted], "multiple": multiple}
+            for members, multiple in groups
+        ]
+        for wanted in (False, True)
+    )
+    if not hidden:
+        return [torch.optim.Adam(plain, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)]
+    muon = torch.optim.Muon(matrices, weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw")
+    return [torch.optim.Adam(plain, betas=recipe.betas, fused=True), muon]
 
 
 class _Means:
@@ -72,8 +79,7 @@ class Trainer:
         require(recipe.batch_size >= world.size, f"--batch-size must be at least {world.size}, one for each process.")
         self._objective, self._recipe, self._options, self._world = objective.to(world.device), recipe, options, world
         self.dtype = compute_dtype(options.precision, world.device)
-        groups = [{"params": list(members), "multiple": multiple} for members, multiple in objective.parameter_groups()]
-        self._optimiser = torch.optim.Adam(groups, betas=recipe.betas, fused=True)
+        self._optimisers = _optimisers(objective, recipe)
         self._scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
         self._model: nn.Module = objective
         if world.size > 1:
@@ -82,18 +88,22 @@ class Trainer:
 
     def step(self, batch: Batch, rate: float) -> Batch:
         """One update from this process's part of a batch."""
-        for group in self._optimiser.param_groups:
-            group["lr"] = rate * group["multiple"]
-        self._optimiser.zero_grad()
+        self._objective.random = generator(self._options.seed, f"step {self._step} of process {self._world.rank}")
+        self._step += 1
+        for optimiser in self._optimisers:
+            optimiser.zero_grad()
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group["multiple"]
         with autocast(self._world.device, self.dtype):
             values: Batch = self._model(batch)
         # The processes' gradients are averaged. This makes that the mean over samples, even if the parts are unequal.
         self._scaler.scale(values["loss"].sum() * (self._world.size / self._recipe.batch_size)).backward()
-        self._scaler.step(self._optimiser)
+        for optimiser in self._optimisers:
+            self._scaler.step(optimiser)
         self._scaler.update()
         return values
 
-    def fit(self, run: Run, training: Loader, validation: Loader) -> None:
+    def fit(self, run: Stage, training: Loader, validation: Loader) -> None:
         """Train to the end of the recipe, from the run's checkpoint if it has one. Only the leader writes."""
         world, recipe = self._world, self._recipe
         steps = recipe.steps(len(training))
@@ -101,12 +111,11 @@ class Trainer:
         logs_between_validations = max(1, steps // STEPS_BETWEEN_LOGS // VALIDATIONS)
         means, logged_step = _Means(), self._step
         logged_at = saved_at = time.perf_counter()
-        with progress("Training", steps, self._step, visible=world.leads) as report:
+        with progress(run.label, steps, self._step, visible=world.leads) as report:
             while self._step < steps:
                 rows = rows_of_step(self._step, recipe.batch_size, len(training), self._options.seed)
                 rate = recipe.rate(self._step, steps)
                 means.add(self.step(training.take(rows[world.share(len(rows))]), rate))
-                self._step += 1
                 if self._step % STEPS_BETWEEN_LOGS and self._step < steps:
                     continue
 
@@ -150,10 +159,11 @@ class Trainer:
         self._objective.train()
         return means.take(self._world)
 
-    def _save(self, run: Run) -> None:
+    def _save(self, run: Stage) -> None:
         tensors = {f"network/{name}": values for name, values in self._objective.network.state_dict().items()}
-        for index, state in self._optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser/{index}/{name}": values for name, values in state.items()}
+        for which, optimiser in enumerate(self._optimisers):
+            for index, state in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser/{which}/{index}/{name}": values for name, values in state.items()}
         facts = {"step": self._step, "seconds": self._seconds, "scaler": self._scaler.state_dict()}
         save_tensors(run.folder / CHECKPOINT, tensors, facts)
 
@@ -161,21 +171,22 @@ class Trainer:
         if state is None:
             return
         tensors, facts = state
-        weights, optimiser = {}, self._optimiser.state_dict()
+        weights, states = {}, [optimiser.state_dict() for optimiser in self._optimisers]
         for key, values in tensors.items():
             match key.split("/"):
                 case ["network", name]:
                     weights[name] = values
-                case ["optimiser", index, name]:
-                    optimiser["state"].setdefault(int(index), {})[name] = values.clone()
+                case ["optimiser", which, index, name]:
+                    states[int(which)]["state"].setdefault(int(index), {})[name] = values.clone()
         self._objective.network.load_state_dict(weights)
-        self._optimiser.load_state_dict(optimiser)
+        for optimiser, restored in zip(self._optimisers, states, strict=True):
+            optimiser.load_state_dict(restored)
         if facts["scaler"]:
             self._scaler.load_state_dict(facts["scaler"])
         self._step, self._seconds = facts["step"], facts["seconds"]
 
 
-def _last_state(run: Run) -> tuple[dict[str, Tensor], Json] | None:
+def _last_state(run: Stage) -> tuple[dict[str, Tensor], Json] | None:
     state = load_tensors(run.folder / CHECKPOINT) if (run.folder / CHECKPOINT).exists() else None
     run.rewind_metrics(state[1]["step"] if state else 0)
     if state:

@@ -3,17 +3,17 @@
 import os
 import time
 from dataclasses import asdict
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from posecore.camera import Camera
-from posecore.console import progress, say
+from posecore.console import say
 from posecore.errors import explained_os_errors, require
 from posecore.files import Json
+from posecore.filling import fill_shard, summary
 from posecore.processes import Workers, usable_cores
 from posecore.regions import region_centres
-from posecore.store import Store, missing_shards, read_manifest
-from posecore.store_writer import PREVIEW, RowWriter, matching_manifest, publish, require_space, staging, writing_shard
+from posecore.store_writer import matching_manifest, publish, require_space, staging
 from posecore.symmetry import Symmetry
 from render import backgrounds, source
 from render.config import RenderConfig, shard_of
@@ -28,8 +28,6 @@ from render.symmetry_search import specs_by_model
 DEFAULT_CLASSES = 10
 CHUNK_PIXELS, MAX_CHUNK_ROWS = 2**22, 500
 GPU_WORKERS = 2
-# One context per core, each on a single thread, is faster than llvmpipe's own threads.
-WORKER_ENVIRONMENT = {"LP_NUM_THREADS": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @explained_os_errors()
@@ -47,28 +45,11 @@ def render_dataset(config: RenderConfig) -> Json:
     chunk_rows = max(1, min(MAX_CHUNK_ROWS, CHUNK_PIXELS // (camera.width * camera.height)))
     busy = max(2, len(paths), sum(splits.values()) // chunk_rows // shards)
     count = config.workers or min(busy, usable_cores() if shared_context(gpu).software else GPU_WORKERS)
-    with Workers(count, WORKER_ENVIRONMENT) as workers:
+    with Workers(count) as workers:
         layout = {"kind": "objects", "splits": splits, "shards": shards, "chunk_rows": chunk_rows}
         manifest = _prepare(folder, config, paths, camera, sweep, layout, workers)
-        with writing_shard(folder, manifest, shard, overwrite=config.overwrite) as state:
-            if state is None:
-                say(f"{folder} is already rendered with these settings. Add --overwrite to do it again.")
-            else:
-                if state.done:
-                    say(f"Continuing from image {state.done:,}.")
-                calls = (partial(_render_chunk, folder, shard, gpu, rows) for rows in state.remaining_chunks())
-                with progress("Rendering", len(state.rows), state.done) as report:
-                    for rows in workers.map(calls, short=True):
-                        state.advance(rows)
-                        report(state.done, "")
-
-    result: Json = {"data": str(folder), **splits}
-    if missing := missing_shards(folder, manifest):
-        result["missing_shards"] = missing
-    else:
-        if state or not (folder / PREVIEW).exists():
-            write_contact_sheet(Store(folder))
-        result["contact_sheet"] = str(folder / PREVIEW)
+        wrote = fill_shard(folder, manifest, shard, workers, partial(Sampler, gpu=gpu), overwrite=config.overwrite)
+    result = summary(folder, manifest, write_contact_sheet, redraw=wrote)
     return result | {"seconds": round(time.perf_counter() - started, 2)}
 
 
@@ -140,15 +121,3 @@ def _describe(model: Json) -> str:
     samples = f"{drawing['samples']}x{drawing['samples']} samples"
     symmetry = Symmetry.from_json(model["symmetry"])
     return f"{model['name']}: {model['faces']:,} faces, {faces} at {samples}{check}; symmetry: {symmetry}."
-
-
-@cache
-def _worker_tools(folder: Path, shard: int, gpu: int | None) -> tuple[Sampler, RowWriter]:
-    manifest = read_manifest(folder)
-    return Sampler(folder, manifest, gpu), RowWriter(folder, manifest, shard)
-
-
-def _render_chunk(folder: Path, shard: int, gpu: int | None, rows: range) -> range:
-    sampler, writer = _worker_tools(folder, shard, gpu)
-    writer.write(rows.start, sampler.samples(rows))
-    return rows

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from posecore.files import locked
 from posecore.pictures import as_rgb, mosaic, save_png
 from posecore.store import Store
 from posecore.store_writer import PREVIEW
@@ -29,5 +28,4 @@ def write_contact_sheet(store: Store) -> None:
     for row in range(rows):
         chosen = slice(row * columns, (row + 1) * columns)
         strips += [as_rgb(split["image"][chosen]), *(_layer_picture(name, split[name][chosen]) for name in layers)]
-    with locked(store.folder, PREVIEW, wait=True):  # Two shards may finish together.
-        save_png(mosaic(np.concatenate(strips), columns), store.folder / PREVIEW)
+    save_png(mosaic(np.concatenate(strips), columns), store.folder / PREVIEW)

@@ -17,7 +17,6 @@ from posecore.store_writer import SOURCE
 from posecore.symmetry import Symmetry
 from render.export.bop_models import BopFrame, model_info, write_model
 from render.export.png import depth_pixels, depth_step, open_store, save_pixels
-from render.generate import WORKER_ENVIRONMENT
 from render.gl.rasteriser import Rasteriser
 from render.meshes.mesh import Mesh
 from render.painter import Painter
@@ -48,7 +47,7 @@ def write_bop(store: Store, folder: Path, unit: str | None) -> None:
     calls = (partial(_write_scene, store.folder, folder, *scene, frames) for scene in scenes)
     targets, done = [], 0
     with (
-        Workers(min(usable_cores(), len(scenes)), WORKER_ENVIRONMENT) as workers,
+        Workers(min(usable_cores(), len(scenes))) as workers,
         progress("Exporting", sum(manifest["splits"].values())) as report,
     ):
         for (split, scene), objects in zip(scenes, workers.map(calls), strict=True):

@@ -32,7 +32,7 @@ def _writer(config: ExportConfig) -> Callable[[Store, Path], None]:
 def export_dataset(config: ExportConfig) -> Json:
     """Write the export beside its place, and move it there when it is whole."""
     store, write, is_file = Store(config.data), _writer(config), config.format == "npz"
-    require(store.manifest["kind"] == "objects", f"{store.folder} holds {store.manifest['kind']}, not objects.")
+    store.require_kind("objects")
     name = store.folder.resolve().name
     out = Path(config.out or Path("exports", f"{name}.npz" if is_file else f"{name}-{config.format}"))
     if is_file and out.is_dir():

@@ -126,9 +126,10 @@ class Geometry:
         self._vectors = self._count = 0
         gl.glBindVertexArray(self._name)
         self._upload(gl.GL_ELEMENT_ARRAY_BUFFER, _create(self, context, "Buffers"), faces.astype(np.uint32))
+        self._buffers = [_create(self, context, "Buffers") for _ in attributes]
         for location, values in enumerate(attributes):
             if values is not None:
-                self._upload(gl.GL_ARRAY_BUFFER, _create(self, context, "Buffers"), values.astype(np.float32))
+                self._upload(gl.GL_ARRAY_BUFFER, self._buffers[location], values.astype(np.float32))
                 self._point(location, values.shape[1], 0, 0)
 
     def _upload(self, kind: int, buffer: int, values: np.ndarray, usage: Any = None) -> None:
@@ -141,6 +142,11 @@ class Geometry:
 
         self._gl.glEnableVertexAttribArray(location)
         glVertexAttribPointer(location, size, self._gl.GL_FLOAT, False, stride, ctypes.c_void_p(offset))
+
+    def move(self, positions: np.ndarray) -> None:
+        """Replace the first attribute."""
+        values = np.asarray(positions, np.float32)
+        self._upload(self._gl.GL_ARRAY_BUFFER, self._buffers[0], values, self._gl.GL_STREAM_DRAW)
 
     def place(self, instances: np.ndarray) -> None:
         """Bind, with `instances` (n, vectors, 4) as the attributes from FIRST_INSTANCE_ATTRIBUTE on."""

@@ -49,6 +49,8 @@ class Drawing:
     """For an occluder, the images that have it. Its poses may stretch it."""
     cull: bool = False
     """Skip the back faces of closed bodies."""
+    shapes: np.ndarray | None = None
+    """(images, vertices, 3), for a surface that has another shape in every image."""
 
 
 @dataclass(frozen=True)
@@ -140,20 +142,32 @@ class Rasteriser:
                 result[batch] = atlas.read(output, len(table))[..., :3]
         return result if colour else result[..., 0]
 
-    def layers(self, drawings: Sequence[Drawing], attribute: Literal["NORMALS", "ALBEDO"] = "NORMALS") -> np.ndarray:
+    def layers(
+        self,
+        drawings: Sequence[Drawing],
+        attribute: Literal["NORMALS", "ALBEDO"] = "NORMALS",
+        depth_range: tuple[float, float] | None = None,
+    ) -> np.ndarray:
         """Floats (images, height, width, 4) at the pixel centres: the attribute, then the depth, which is 0 where
-        there is nothing and negated on occluders."""
+        there is nothing and negated on occluders. `depth_range` is for a scene that is not one object."""
         count, atlas = len(drawings[0].poses), self._atlas(1, drawings[0].surface.faces)
         result = np.empty((count, atlas.height, atlas.width, 4), np.float32)
         with self.context.current():
             scene = _target(self.context, "scene", atlas.columns * atlas.width, atlas.rows * atlas.height, floats=True)
             for batch in atlas.batches(count):
-                self._draw(scene, atlas, 0, drawings, batch, (attribute,))
+                self._draw(scene, atlas, 0, drawings, batch, (attribute,), depth_range)
                 result[batch] = atlas.read(scene, batch.stop - batch.start)
         return result
 
     def _draw(
-        self, scene: Target, atlas: _Atlas, top: int, drawings: Sequence[Drawing], batch: slice, mode: tuple[str, ...]
+        self,
+        scene: Target,
+        atlas: _Atlas,
+        top: int,
+        drawings: Sequence[Drawing],
+        batch: slice,
+        mode: tuple[str, ...],
+        depth_range: tuple[float, float] | None = None,
     ) -> None:
         gl, camera = self.context.gl, self.camera
         scene.bind()
@@ -164,6 +178,8 @@ class Rasteriser:
         distance = drawings[0].poses[batch, 2, 3]
         nearest = distance - 1.01 if len(drawings) == 1 else np.minimum(distance - 1.01, distance / 4)
         tiles[:, 0, 2], tiles[:, 0, 3] = np.maximum(nearest, NEAREST), np.maximum(distance + 1.01, 2 * NEAREST)
+        if depth_range:
+            tiles[:, 0, 2:] = depth_range
         projection = (
             *(2 * camera.fx / atlas.width, 2 * camera.fy / atlas.height),
             *((2 * camera.cx + 1) / atlas.width - 1, (2 * (camera.cy - top) + 1) / atlas.height - 1),
@@ -173,12 +189,11 @@ class Rasteriser:
             if drawing.looks is not None and not mode:
                 columns, defines = [*columns, drawing.looks[batch]], (*defines, "LIT")
             instances = np.concatenate(columns, 1, dtype=np.float32)
+            shown = np.arange(len(instances)) if drawing.shown is None else np.flatnonzero(drawing.shown[batch])
             if drawing.shown is not None:
-                instances, defines = instances[drawing.shown[batch]], (*defines, "OCCLUDER", "STRETCHED")
-            if not len(instances):
-                continue
-            drawing.surface.geometry.place(instances)
-            for first, faces, texture, sides in drawing.surface.batches:
+                defines = (*defines, "OCCLUDER", "STRETCHED")
+            geometry = drawing.surface.geometry
+            for first, faces, texture, sides in drawing.surface.batches if len(shown) else ():
                 if texture != NO_TEXTURE:
                     drawing.surface.textures[texture].bind(0)
                 textured = ("TEXTURE",) * (texture != NO_TEXTURE)
@@ -186,7 +201,11 @@ class Rasteriser:
                 shader.use(projection=projection, tile_size=(1 / atlas.columns, 1 / atlas.rows))
                 culled = sides == Sides.FRONT or (sides == Sides.CLOSED and drawing.cull)
                 (gl.glEnable if culled else gl.glDisable)(gl.GL_CULL_FACE)
-                drawing.surface.geometry.draw(first, faces)
+                for together in [shown] if drawing.shapes is None else shown[:, None]:
+                    if drawing.shapes is not None:
+                        geometry.move(drawing.shapes[batch][together[0]])
+                    geometry.place(instances[together])
+                    geometry.draw(first, faces)
         self._switch_scene_state(False)
 
     def _switch_scene_state(self, on: bool) -> None:

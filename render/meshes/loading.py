@@ -33,6 +33,7 @@ READERS = {
 }
 MAX_FILE_BYTES = 2**31
 MAX_MODELS = 1000
+DARKEST = 16
 
 
 def bundled_models() -> dict[str, Path]:
@@ -101,6 +102,9 @@ def load_mesh(path: str | os.PathLike[str]) -> Mesh:
     except (ValueError, LookupError, TypeError, AttributeError, struct.error, zipfile.BadZipFile, zlib.error) as error:
         raise PosewrightError(f"Cannot read {path}: it is malformed or cut short ({error!r}).") from error
     mesh.unit_mm, mesh.missing = resources.unit_mm, resources.missing
+    if mesh.colours is not None and not mesh.textures and mesh.colours.max() < DARKEST:
+        say(f"{path} is black all over, which would not show. It is drawn in grey.")
+        mesh.colours = None
     for name in mesh.missing:
         say(f"{path} refers to {name}, which is missing. Those faces are drawn in a plain colour.")
     return mesh

@@ -182,6 +182,12 @@ def test_missing_files_are_named(tmp_path, capsys):
     assert colour_near(mesh, (0, 0, 0)) == GREEN
 
 
+def test_a_black_model_is_drawn_in_grey(tmp_path, capsys):
+    (tmp_path / "a.mtl").write_text("newmtl a b\nKd 0 0 0\n")
+    assert load(tmp_path, "a.obj", "mtllib a.mtl\n" + SQUARE).colours is None
+    assert "drawn in grey" in capsys.readouterr().err
+
+
 def test_a_16_bit_texture_is_scaled(tmp_path):
     Image.fromarray(np.full((2, 2), 0x8080, np.uint16)).save(tmp_path / "t.png")
     (tmp_path / "a.mtl").write_text("newmtl a b\nmap_Kd t.png\n")

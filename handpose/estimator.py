@@ -1,0 +1,169 @@
+"""Depth frame in, joints out."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from handpose.clouds import Box, build_hierarchy
+from handpose.config import Architecture, Finder, Voting, unit_in_mm
+from handpose.finding import detect, nearest_hand
+from handpose.neighbours import farthest_points
+from handpose.network import Answer, HandNetwork
+from handpose.segmentation import normals_at, points_near, sample, shrink
+from handpose.skeletons import SKELETONS
+from posecore.camera import Camera
+from posecore.checkpoints import load_weights
+from posecore.devices import compute_dtype, default_device, keep_freed_memory
+from posecore.errors import require
+from posecore.files import Json
+from posecore.runs import WEIGHTS, Run
+
+RUN_KIND = "handpose"
+BUNDLED_RUN = Path(str(files("posewright_assets"))) / "hand_run"
+NEAREST_MM, FARTHEST_MM = 50.0, 3000.0
+HAND_AREA_MM2 = (1200.0, 45_000.0)
+"""From a hand seen end on, to an open one with some arm. A wall would be 57,000."""
+LEAST_DETECTION, LEAST_HEAT = 0.1, 0.3
+_MIRROR = np.array([-1, 1, 1], np.float32)
+
+
+@dataclass(frozen=True)
+class Hand:
+    """Everything is in millimetres in the camera's frame: x right, y down, z forward."""
+
+    joints_mm: np.ndarray | None
+    """(joints, 3), or None if the frame shows no hand."""
+    reason: str | None = None
+    """Why there are no joints."""
+    joints_px: np.ndarray | None = None
+    points_mm: np.ndarray | None = None
+    """The cloud that the network saw."""
+    heat: np.ndarray | None = None
+    """(points, joints)"""
+    vectors: np.ndarray | None = None
+    """(points, joints, 3)"""
+
+
+def build_network(settings: Json, joints: int) -> HandNetwork:
+    def frozen(value: object) -> object:
+        return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
+
+    values: Json = {name: frozen(value) for name, value in settings["architecture"].items()}
+    stages = settings["stages"]
+    return HandNetwork(joints, Architecture(**values), detector="detector" in stages, regressor="regressor" in stages)
+
+
+class HandEstimator:
+    """Loads a run once, and then takes one frame at a time. It needs no OpenGL."""
+
+    def __init__(
+        self,
+        run: str | os.PathLike[str] | None = None,
+        *,
+        finder: Finder | None = None,
+        device: str | torch.device | None = None,
+    ) -> None:
+        self.run = Run(run or BUNDLED_RUN)
+        self.run.require_finished(RUN_KIND)
+        settings = self.run.description["settings"]
+        self.skeleton, self.voting = SKELETONS[settings["skeleton"]], Voting(**settings["voting"])
+        self.device = default_device() if device is None else torch.device(device)
+        self._dtype = compute_dtype("auto", self.device)
+        self.network = build_network(settings, len(self.skeleton.names))
+        load_weights(self.network, self.run.folder / WEIGHTS)
+        self.network.to(self.device).eval().requires_grad_(False)
+        require(finder in (None, "detector", "nearest"), "The finder is detector or nearest.")
+        require(
+            finder != "detector" or self.network.detector, f"{self.run.folder} has no detector. Use --finder nearest."
+        )
+        self.detector = None if finder == "nearest" else self.network.detector
+        self.finder = "detector" if self.detector else "nearest"
+        keep_freed_memory()
+        # Compiling and folding happen on the first frame. Let that be a made-up one, not the user's.
+        self(np.full((48, 48), 500.0), (150, 150, 24, 24), insist=True)
+
+    @torch.inference_mode()
+    def answer(self, points: np.ndarray, normals: np.ndarray, box: Box) -> Answer:
+        """Run the network on clouds that are in their boxes."""
+        cloud = build_hierarchy(points, normals, self.network.architecture, self.device, self._dtype)
+        return self.network(
+            cloud, *(torch.from_numpy(each).to(self.device) for each in (points, box.edge)), self.voting
+        )
+
+    @torch.inference_mode()
+    def __call__(
+        self,
+        depth: np.ndarray,
+        intrinsics: Sequence[float],
+        *,
+        left: bool = False,
+        depth_unit: str | float = "mm",
+        insist: bool = False,
+        fields: bool = False,
+    ) -> Hand:
+        """Find one hand in `depth` (height, width), where 0 and NaN are no reading. `intrinsics` are fx, fy, cx, cy.
+
+        `insist` gives the best guess even for what does not look like a hand. `fields` adds the network's fields.
+        """
+        depth, camera = _checked(depth, intrinsics, unit_in_mm(depth_unit))
+        scene, small = shrink(depth, camera)
+        readings = scene[(scene > 0) & np.isfinite(scene)]
+        if not len(readings):
+            return Hand(None, "The frame has no depth readings.")
+        typical = np.sort(readings)[len(readings) // 2]
+        require(
+            typical >= NEAREST_MM,
+            f"Most depths are about {typical:.3g} mm, which no camera measures. Give --depth-unit, such as m.",
+        )
+        if (nearest := readings.min()) > FARTHEST_MM and not insist:
+            return Hand(
+                None,
+                f"Nothing is nearer than {nearest / 1000:.1f} m. If that is wrong, the depth is in another unit: "
+                "give --depth-unit.",
+            )
+
+        centre, confidence = detect(self.detector, scene, small) if self.detector else (nearest_hand(scene, small), 1)
+        if centre is None and insist:
+            centre = nearest_hand(scene, small)
+        if centre is None or (confidence < LEAST_DETECTION and not insist):
+            return Hand(None, "No hand was found in the frame.")
+        points, area = points_near(depth, camera, centre)
+        if not len(points) or not (insist or HAND_AREA_MM2[0] <= len(points) * area <= HAND_AREA_MM2[1]):
+            return Hand(None, "No hand was found: nothing has the size of one. Check the intrinsics and the unit.")
+
+        side = _MIRROR if left != self.skeleton.left else np.abs(_MIRROR)
+        cloud = sample(points) * side
+        chosen = cloud[farthest_points(cloud[None], self.network.architecture.points)[0]]
+        box = Box.around(chosen[None])
+        answer = self.answer(box.into(chosen[None]), normals_at(chosen, cloud)[None] @ box.axes.mT, box)
+        if answer.heat is not None and answer.heat.item() < LEAST_HEAT and not insist:
+            return Hand(None, "No hand was found: nothing has the shape of one.")
+        joints = (box.out_of(answer.joints.cpu().numpy())[0] * side).astype(float)
+        if not fields or answer.fields is None:
+            return Hand(joints, None, camera.project(joints), chosen * side)
+        values = answer.fields[0].float().cpu().numpy()
+        return Hand(
+            joints, None, camera.project(joints), chosen * side, values[..., 0], values[..., 1:] @ box.axes[0] * side
+        )
+
+
+def _checked(depth: np.ndarray, intrinsics: Sequence[float], millimetres: float) -> tuple[np.ndarray, Camera]:
+    depth = np.asarray(depth)
+    depth = depth[..., 0] if depth.shape[2:] == (1,) else depth
+    require(
+        depth.ndim == 2 and min(depth.shape) >= 2 and depth.dtype.kind in "iuf",
+        f"A depth frame is an array of numbers of shape (height, width), not {depth.dtype} of shape {depth.shape}.",
+    )
+    require(depth.dtype != np.uint8, "8 bits cannot hold depth in millimetres. Pass the camera's raw depth.")
+    require(np.shape(intrinsics) == (4,), "Intrinsics are four numbers: FX FY CX CY.")
+    camera = Camera(depth.shape[1], depth.shape[0], *map(float, intrinsics))
+    require(
+        min(camera.fx, camera.fy) > min(depth.shape) / 8,
+        f"A focal length of {camera.fx:g} does not fit a frame of this size. Give FX and FY in pixels.",
+    )
+    return depth if millimetres == 1 else depth * np.float32(millimetres), camera

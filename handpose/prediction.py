@@ -1,0 +1,74 @@
+"""The `predict-hand` command."""
+
+import math
+from pathlib import Path
+
+from PIL import Image
+
+from handpose.config import PredictHandConfig, unit_in_mm
+from handpose.estimator import HandEstimator
+from handpose.figures import overlay
+from handpose.frames import find_frames, read_depth
+from posecore.console import progress, say
+from posecore.errors import PosewrightError, explained_os_errors, require
+from posecore.files import Json, output_folder, write_json
+from posecore.pictures import save_animation, save_png
+
+JOINTS, ANIMATION = "joints.json", "animation.gif"
+MOST_ANIMATION_FRAMES = 300
+
+
+def _picture_names(frames: list[Path]) -> list[str]:
+    stems = [path.stem for path in frames]
+    return stems if len(set(stems)) == len(stems) else [f"{index:05d}-{stem}" for index, stem in enumerate(stems)]
+
+
+@explained_os_errors()
+def predict_hand(config: PredictHandConfig) -> list[Json]:
+    """An entry for each frame. Among several, one that cannot be used gets a reason, and the others go on."""
+    frames = find_frames(config.depth)
+    owned = [JOINTS, ANIMATION, "*-overlay.png", "*-fields.png"]
+    results = output_folder(config.out, Path("predictions"), owned, overwrite=config.overwrite)
+    estimator = HandEstimator(config.run, finder=config.finder)
+    entries: list[Json] = []
+    film: list[Image.Image] = []
+    failures, every = [], math.ceil(len(frames) / MOST_ANIMATION_FRAMES)
+    with results as out, progress("Predicting", len(frames), visible=len(frames) > 1) as done:
+        for index, (path, name) in enumerate(zip(frames, _picture_names(frames), strict=True)):
+            try:
+                frame = read_depth(path)
+                intrinsics = config.intrinsics or frame.intrinsics
+                require(intrinsics, f"{path} does not say which camera took it. Give --intrinsics FX FY CX CY.")
+                assert intrinsics is not None
+                options: Json = {"left": config.left, "depth_unit": config.depth_unit, "fields": config.fields}
+                hand = estimator(frame.depth, intrinsics, **options)
+            except PosewrightError as error:
+                failures.append(error)
+                entries.append({"file": str(path), "joints_mm": None, "reason": str(error)})
+                continue
+            entry: Json = {"file": str(path), "joints_mm": None, "reason": hand.reason}
+            if hand.joints_mm is not None and hand.joints_px is not None:
+                entry = {
+                    "file": str(path),
+                    "joints_mm": hand.joints_mm.round(2).tolist(),
+                    "joints_px": hand.joints_px.round(2).tolist(),
+                }
+            picture = overlay(frame.depth * unit_in_mm(config.depth_unit), hand, estimator.skeleton)
+            save_png(picture, out / f"{name}-overlay.png")
+            entries.append(entry | {"overlay": str(out / f"{name}-overlay.png")})
+            if hand.heat is not None:
+                from handpose.plots import draw_fields
+
+                draw_fields(hand, estimator.skeleton, out / f"{name}-fields.png")
+            if index % every == 0:
+                film.append(picture)
+            done(index + 1, "")
+        if len(failures) == len(frames):
+            raise failures[0]
+        if len(film) > 1:
+            save_animation(film, out / ANIMATION, 100)
+        write_json(out / JOINTS, entries)
+    found = sum(entry["joints_mm"] is not None for entry in entries)
+    unusable = f" {len(failures):,} could not be used: {failures[0]}" if failures else ""
+    say(f"A hand was found in {found:,} of {len(frames):,} frames. The results are in {out}.{unusable}")
+    return entries

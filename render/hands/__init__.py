@@ -1,0 +1,1 @@
+"""Depth pictures of a skinned hand, with exact joints."""
