@@ -2,9 +2,11 @@
 
 import importlib
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from importlib.util import find_spec
+from typing import Annotated, Any, get_type_hints
 
 COMMANDS = {
     "demo": ("capsnet", "DemoConfig", "demo", "Render, train, evaluate and draw, on the bundled bunny"),
@@ -43,13 +45,37 @@ def _lines(result: dict[str, Any], indent: str = "") -> Iterator[str]:
             yield f"{indent}{key}: {short(value)}"
 
 
+def _without_empty_defaults(config: type) -> type:
+    """Keep "(default: None)" out of the help, where an option's own text says what happens without it."""
+    from tyro.conf import arg
+
+    quiet = arg(help_behavior_hint="")
+    hints = get_type_hints(config, include_extras=True)
+    empty = {name: Annotated[hint, quiet] for name, hint in hints.items() if getattr(config, name, 0) in (None, ())}
+    return type(config.__name__, (config,), {"__annotations__": empty, "__doc__": config.__doc__})
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    name, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        status = _dispatch(*((sys.argv[1:] if arguments is None else arguments) or ["--help"]))
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return status
+
+
+def _dispatch(name: str, *options: str) -> int:
     if name in ("-h", "--help"):
         print(USAGE)
         return 0
     if name not in COMMANDS:
         print(f"error: There is no command {name!r}. Choose from: {', '.join(COMMANDS)}.", file=sys.stderr)
+        return 2
+
+    if missing := [module for module in ("tyro", "lazy_loader", "posewright_assets") if not find_spec(module)]:
+        remedy = "In the checkout, run `make install` and then `source .venv/bin/activate`."
+        print(f"error: This Python has no {missing[0]}. {remedy}", file=sys.stderr)
         return 2
 
     import tyro
@@ -59,13 +85,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     package_name, config_name, function_name, _ = COMMANDS[name]
     package = importlib.import_module(package_name)
     try:
-        config = tyro.cli(
-            getattr(package, config_name),
+        config_class = getattr(package, config_name)
+        parsed: Any = tyro.cli(
+            _without_empty_defaults(config_class),
             prog=f"posewright {name}",
             args=[option for option in options if option != "--json"],
             config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
         )
-        result = getattr(package, function_name)(config)
+        result = getattr(package, function_name)(config_class(**vars(parsed)))
     except PosewrightError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

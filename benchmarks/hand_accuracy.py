@@ -17,9 +17,10 @@ from handpose.finding import detect, nearest_hand
 from handpose.result_files import read_rows, to_camera
 from handpose.segmentation import centre_of
 from posecore import Camera
+from posecore.files import asset
 from posecore.sequences import generator
 from render.gl.context import shared_context
-from render.hands.rig import Rig, asset
+from render.hands.rig import Rig
 from render.hands.scenes import HandStage
 
 KINECT = (363.9, 363.9, 255.4, 206.3)

@@ -63,6 +63,8 @@ class EvaluateConfig:
     """A data set of the same models and camera. Default: the one that the run was trained on."""
     out: Path | None = None
     """The folder for the pictures and scores.json. Default: the run's, or one inside it for another data set."""
+    overwrite: bool = False
+    """Replace other results in --out."""
 
 
 @dataclass
@@ -75,6 +77,8 @@ class ReconstructConfig:
     """The folder for the pictures. Default: the run's."""
     data: Path | None = None
     """A data set of the same models and camera. Default: the one that the run was trained on."""
+    overwrite: bool = False
+    """Replace other results in --out."""
 
 
 @dataclass

@@ -17,6 +17,7 @@ from posecore.files import Json, write_json
 from posecore.geometry import unit
 from posecore.pictures import psnr_db
 from posecore.regions import region_of
+from posecore.results import results_folder
 from posecore.runs import SCORES, data_identity
 from posecore.store import Store
 from render.poses import yaw_and_pitch
@@ -77,7 +78,6 @@ def measure(trained: TrainedCapsNet, store: Store) -> Measurements:
 
 def report_on(trained: TrainedCapsNet, store: Store, out: Path) -> Json:
     """Measure, and write the pictures and then the scores into `out`."""
-    out.mkdir(parents=True, exist_ok=True)
     measured, models = measure(trained, store), trained.manifest["models"]
     classes = trained.network.architecture.classes
     names = [model["name"] for model in models] if len(models) > 1 else list(map(str, range(classes)))
@@ -90,18 +90,18 @@ def report_on(trained: TrainedCapsNet, store: Store, out: Path) -> Json:
     return scores
 
 
-def output_folder(trained: TrainedCapsNet, store: Store, out: Path | None) -> Path:
+def default_folder(trained: TrainedCapsNet, store: Store) -> Path:
     """Results on another data set do not take the place of the run's own."""
     identity = data_identity(store)
-    if out or identity == trained.run.description["settings"]["data"]:
-        return Path(out or trained.run.folder)
+    if identity == trained.run.description["settings"]["data"]:
+        return trained.run.folder
     return trained.run.folder / f"on-{store.folder.resolve().name}-{identity[:6]}"
 
 
 @explained_os_errors()
 def evaluate(config: EvaluateConfig) -> Json:
-    keep_freed_memory()
+    keep_freed_memory(everything=True)
     trained = TrainedCapsNet(config.run)
     store = trained.open_data(config.data)
-    out = output_folder(trained, store, config.out)
-    return report_on(trained, store, out) | {"pictures": str(out)}
+    with results_folder(config, [SCORES, *PICTURES], default_folder(trained, store)) as out:
+        return report_on(trained, store, out) | {"pictures": str(out)}

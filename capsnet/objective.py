@@ -17,6 +17,8 @@ from posecore.trainer import Objective
 
 FIELDS = ("image", "label", "rotation", "scale", "centre_px")
 WEIGHTS = {"margin": 3.0, "rotation": 1.0, "placement": 2.0, "reconstruction": 0.15}
+MARGIN_WEIGHT_FOR_MODELS = 15.0
+"""When classes are models, a capsule must stay long through every rotation, and learns that only under more weight."""
 
 
 def network_input(images: Tensor, size: int) -> Tensor:
@@ -40,6 +42,7 @@ class PoseObjective(Objective):
     def __init__(self, network: CapsNet, manifest: Json) -> None:
         super().__init__()
         self.network = network
+        self._weights = WEIGHTS | ({"margin": MARGIN_WEIGHT_FOR_MODELS} if len(manifest["models"]) > 1 else {})
         groups = [symmetry.observable for symmetry in model_symmetries(manifest)]
         padded = [np.resize(group, (max(map(len, groups)), 3, 3)) for group in groups]
         camera = Camera(**manifest["settings"]["camera"])
@@ -74,5 +77,5 @@ class PoseObjective(Objective):
                 # As if the image were 28x28 and grey, which keeps the balance of the terms at any size.
                 "reconstruction": reconstruction_loss(reconstructions, images) * (28**2 / images[0].numel()),
             }
-        loss = torch.stack([WEIGHTS[name] * term for name, term in terms.items()]).sum(0)
+        loss = torch.stack([self._weights[name] * term for name, term in terms.items()]).sum(0)
         return {"loss": loss, **terms, "class_accuracy": output.label == label}

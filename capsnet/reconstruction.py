@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from capsnet.config import ReconstructConfig
-from capsnet.evaluation import output_folder
+from capsnet.evaluation import default_folder
 from capsnet.model import CAPSULE_WIDTH
 from capsnet.trained import Estimates, TrainedCapsNet
 from posecore.console import say
@@ -12,6 +12,7 @@ from posecore.errors import PosewrightError, explained_os_errors
 from posecore.files import Json
 from posecore.geometry import angle_between
 from posecore.pictures import mosaic, save_animation, save_png
+from posecore.results import results_folder
 from posecore.store import Store
 from render.poses import Sweep
 
@@ -67,11 +68,10 @@ def turntable_images(store: Store) -> np.ndarray:
 def reconstruct(config: ReconstructConfig) -> Json:
     trained = TrainedCapsNet(config.run)
     store = trained.open_data(config.data)
-    out = output_folder(trained, store, config.out)
-    out.mkdir(parents=True, exist_ok=True)
-    images = store.split("test")["image"][: COLUMNS * ROWS]
-    save_png(originals_above_reconstructions(trained, images), out / RECONSTRUCTIONS)
-    save_png(dimension_sweep(trained, trained.estimate(images)), out / DIMENSIONS)
-    frames = np.stack(_pairs(trained, turntable_images(store)), 1)
-    save_animation([mosaic(pair, 2, tile_pixels=224) for pair in frames], out / TURNTABLE)
+    with results_folder(config, PICTURES, default_folder(trained, store)) as out:
+        images = store.split("test")["image"][: COLUMNS * ROWS]
+        save_png(originals_above_reconstructions(trained, images), out / RECONSTRUCTIONS)
+        save_png(dimension_sweep(trained, trained.estimate(images)), out / DIMENSIONS)
+        frames = np.stack(_pairs(trained, turntable_images(store)), 1)
+        save_animation([mosaic(pair, 2, tile_pixels=224) for pair in frames], out / TURNTABLE)
     return {name.partition(".")[0]: str(out / name) for name in PICTURES}

@@ -1,6 +1,5 @@
 """The `train-capsnet` command."""
 
-from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -16,10 +15,10 @@ from capsnet.trained import KIND, TrainedCapsNet
 from posecore.config import Recipe
 from posecore.console import say
 from posecore.errors import explained_os_errors, require
-from posecore.files import Json, read_json
-from posecore.launch import World, launch
+from posecore.files import Json
+from posecore.launch import World, finish_run, launch
 from posecore.loader import Loader
-from posecore.runs import SCORES, Run, claim_run, find_data_set
+from posecore.runs import Run, claim_run, find_data_set
 from posecore.store import Store
 from posecore.trainer import Trainer
 from render.config import RenderConfig
@@ -89,22 +88,14 @@ def _train(config: TrainConfig, world: World) -> Json:
     settings = {"architecture": asdict(architecture), **asdict(recipe), "seed": config.seed}
     pictures = [*evaluation.PICTURES, *reconstruction.PICTURES]
 
-    with ExitStack() as held:
-        claim = claim_run(folder, KIND, settings, store, pictures, overwrite=config.overwrite)
-        run: Run = world.on_leader(lambda: held.enter_context(claim))
-        if world.on_leader(lambda: run.finished):
-            if world.leads:
-                say(f"{folder} is already trained with these settings. Add --overwrite to do it again.")
-        else:
-            training, validation = (
-                Loader({name: store.split(split)[name] for name in FIELDS}, world.device, rows)
-                for split, rows in (("train", None), ("test", np.arange(min(splits["test"], VALIDATION_SAMPLES))))
-            )
-            Trainer(build_objective(architecture, store, config.seed), recipe, config, world).fit(
-                run, training, validation
-            )
-        if not world.leads:
-            return {}
-        if not (folder / SCORES).exists():
-            evaluation.report_on(TrainedCapsNet(folder, world.device), store, folder)
-        return {"run": str(folder), **read_json(folder / SCORES)}
+    def fit(run: Run) -> None:
+        training, validation = (
+            Loader({name: store.split(split)[name] for name in FIELDS}, world.device, rows)
+            for split, rows in (("train", None), ("test", np.arange(min(splits["test"], VALIDATION_SAMPLES))))
+        )
+        Trainer(build_objective(architecture, store, config.seed), recipe, config, world).fit(run, training, validation)
+
+    claim = claim_run(folder, KIND, settings, store, pictures, overwrite=config.overwrite)
+    return finish_run(
+        world, claim, fit, lambda _: evaluation.report_on(TrainedCapsNet(folder, world.device), store, folder)
+    )

@@ -166,7 +166,7 @@ class EvaluateHandConfig:
     components: int | None = None
     """Principal components that a pose is projected on; 0 is no constraint. Default: the run's."""
     overwrite: bool = False
-    """Replace earlier results in --out."""
+    """Replace other results in --out."""
 
     def __post_init__(self) -> None:
         given = [value is not None for value in (self.dataset, self.labels, self.predictions)]
@@ -207,7 +207,7 @@ class PredictHandConfig:
     out: Path | None = None
     """The folder for joints and pictures. Default: a new one under predictions/."""
     overwrite: bool = False
-    """Replace earlier results in --out."""
+    """Replace other results in --out."""
 
     def __post_init__(self) -> None:
         self.depth = tuple(map(Path, as_tuple(self.depth)))

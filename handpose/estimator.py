@@ -3,8 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -20,11 +18,11 @@ from posecore.camera import Camera
 from posecore.checkpoints import load_weights
 from posecore.devices import compute_dtype, default_device, keep_freed_memory
 from posecore.errors import require
-from posecore.files import Json
+from posecore.files import Json, asset
 from posecore.runs import WEIGHTS, Run
 
 RUN_KIND = "handpose"
-BUNDLED_RUN = Path(str(files("posewright_assets"))) / "hand_run"
+BUNDLED_RUN = asset("hand_run")
 NEAREST_MM, FARTHEST_MM = 50.0, 3000.0
 HAND_AREA_MM2 = (1200.0, 45_000.0)
 """From a hand seen end on, to an open one with some arm. A wall would be 57,000."""

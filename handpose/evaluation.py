@@ -15,7 +15,8 @@ from handpose.result_files import read_rows, to_camera, write_results
 from handpose.skeletons import SKELETONS
 from posecore.console import progress
 from posecore.errors import explained_os_errors, require
-from posecore.files import Json, output_folder, write_json
+from posecore.files import Json, write_json
+from posecore.results import results_folder
 from posecore.runs import SCORES
 from posecore.store import MANIFEST, Store
 
@@ -91,7 +92,7 @@ def _report_on_frames(estimator: HandEstimator, source: str, root: Path, out: Pa
 
 @explained_os_errors()
 def evaluate_hand(config: EvaluateHandConfig) -> Json:
-    results = output_folder(config.out, Path("evaluations"), [SCORES, *OUTPUTS], overwrite=config.overwrite)
+    results = results_folder(config, [SCORES, *OUTPUTS], Path("evaluations"), numbered=True)
     if config.dataset and config.labels and config.predictions:
         names = list(SKELETONS[config.dataset].names)
         truth, estimates = (read_rows(Path(path), 3 * len(names))[1] for path in (config.labels, config.predictions))

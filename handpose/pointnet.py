@@ -14,9 +14,11 @@ from torch.nn import functional as F
 
 from handpose.clouds import Hierarchy
 from handpose.config import Architecture, Widths
+from posecore.devices import has_cpu_bfloat16
 
 FirstLayer = Callable[[Tensor, Tensor | None], Tensor]
 """Applies a weight (outputs, inputs) and a bias to a block's input, however that is put together."""
+_FUSED_LINEAR = getattr(torch.ops.mkldnn, "_linear_pointwise", None) if has_cpu_bfloat16() else None
 
 
 class SharedMlp(nn.Module):
@@ -50,19 +52,37 @@ class SharedMlp(nn.Module):
 
     def forward(self, first: FirstLayer, like: Tensor, pool: int = 1) -> Tensor:
         """Returns (clouds, rows, width), after taking the maximum over each run of `pool` rows."""
-        layers = self._layers(like)
-        rows = first(*layers[0]).flatten(0, -2)
-        for index, layer in enumerate(layers):
-            if index:
-                rows = F.linear(rows.relu_(), *layer)
-            if self.training:
-                rows = self.norms[index](rows)
-        if pool > 1:
-            # On a CPU, pooling with the channels last is many times faster than max or amax. Torch only sees that
-            # layout in the gradient if an image has more than one row.
-            images = rows.view(len(like) if len(rows) > pool * len(like) else 1, -1, pool, rows.shape[1])
-            rows = F.max_pool2d(images.permute(0, 3, 1, 2), (1, pool)).permute(0, 2, 3, 1).contiguous()
-        return rows.relu().view(len(like), -1, rows.shape[-1])
+        (weight, bias), *later = self._layers(like)
+        rows = first(weight, bias).flatten(0, -2)
+        if self.training:
+            rows = self.norms[0](rows)
+            for (weight, _), norm in zip(later, self.norms[1:], strict=True):
+                rows = norm(F.linear(rows.relu_(), weight))
+            return _pooled(rows, len(like), pool).relu()
+        rows.relu_()
+        for weight, bias in later[:-1]:
+            rows = _linear_relu(rows, weight, bias)
+        if not later:
+            return _pooled(rows, len(like), pool)
+        weight, bias = later[-1]
+        assert bias is not None
+        return _pooled(F.linear(rows, weight), len(like), pool).add_(bias).relu_()  # Both can wait for the maximum.
+
+
+def _linear_relu(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Where oneDNN multiplies, it adds the bias and clips in the same pass."""
+    if rows.is_cpu and rows.dtype == torch.bfloat16 and _FUSED_LINEAR and not rows.requires_grad:
+        return _FUSED_LINEAR(rows, weight, bias, "relu", [], "")
+    return F.linear(rows, weight, bias).relu_()
+
+
+def _pooled(rows: Tensor, clouds: int, pool: int) -> Tensor:
+    if pool > 1:
+        # On a CPU, pooling with the channels last is many times faster than max or amax. Torch only sees that layout
+        # in the gradient if an image has more than one row.
+        images = rows.view(clouds if len(rows) > pool * clouds else 1, -1, pool, rows.shape[1])
+        rows = F.max_pool2d(images.permute(0, 3, 1, 2), (1, pool)).permute(0, 2, 3, 1).contiguous()
+    return rows.view(clouds, -1, rows.shape[-1])
 
 
 def abstract(mlp: SharedMlp, points: Tensor, features: Tensor, groups: Tensor) -> Tensor:
@@ -73,7 +93,9 @@ def abstract(mlp: SharedMlp, points: Tensor, features: Tensor, groups: Tensor) -
         placed = F.linear(points, weight[:, :3])
         whole = (F.linear(features, weight[:, 3:], bias) + placed).flatten(0, 1)
         gathered = whole.index_select(0, groups.flatten()).view(clouds, centres, neighbours, -1)
-        return gathered + placed[:, :centres, None].neg()
+        # Changing a view in place would make autograd copy it.
+        add = torch.add if gathered.requires_grad else Tensor.add_
+        return add(gathered, -placed[:, :centres, None])
 
     return mlp(first, features, neighbours)
 

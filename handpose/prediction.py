@@ -11,8 +11,9 @@ from handpose.figures import overlay
 from handpose.frames import find_frames, read_depth
 from posecore.console import progress, say
 from posecore.errors import PosewrightError, explained_os_errors, require
-from posecore.files import Json, output_folder, write_json
+from posecore.files import Json, write_json
 from posecore.pictures import save_animation, save_png
+from posecore.results import results_folder
 
 JOINTS, ANIMATION = "joints.json", "animation.gif"
 MOST_ANIMATION_FRAMES = 300
@@ -28,7 +29,7 @@ def predict_hand(config: PredictHandConfig) -> list[Json]:
     """An entry for each frame. Among several, one that cannot be used gets a reason, and the others go on."""
     frames = find_frames(config.depth)
     owned = [JOINTS, ANIMATION, "*-overlay.png", "*-fields.png"]
-    results = output_folder(config.out, Path("predictions"), owned, overwrite=config.overwrite)
+    results = results_folder(config, owned, Path("predictions"), numbered=True)
     estimator = HandEstimator(config.run, finder=config.finder)
     entries: list[Json] = []
     film: list[Image.Image] = []

@@ -9,7 +9,7 @@ from handpose.config import RenderHandsConfig
 from handpose.records import CHUNK_ROWS, KIND, Record, cloud_record, record_fields, scene_record, stacked
 from handpose.segmentation import SCENE_PIXELS
 from posecore.errors import explained_os_errors
-from posecore.files import Json
+from posecore.files import Json, asset
 from posecore.filling import fill_shard, summary
 from posecore.processes import Workers, usable_cores
 from posecore.sequences import generator
@@ -17,7 +17,7 @@ from posecore.store import Store
 from posecore.store_writer import SOURCE, matching_manifest, publish, require_space, staging
 from render.config import shard_of
 from render.gl.context import shared_context
-from render.hands.rig import JOINTS, Rig, asset
+from render.hands.rig import JOINTS, Rig
 from render.hands.scenes import HandStage
 
 TEST_SHARE = 50

@@ -1,6 +1,5 @@
 """The `train-handpose` command: three stages, each through the shared trainer."""
 
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -19,12 +18,11 @@ from handpose.records import CLOUD_FIELDS, KIND, SCENE_FIELDS, fold_rows
 from handpose.skeletons import SKELETONS, Skeleton
 from posecore.checkpoints import load_tensors, save_tensors
 from posecore.config import Recipe
-from posecore.console import say
 from posecore.errors import PosewrightError, explained_os_errors, require
-from posecore.files import Json, read_json, remove
-from posecore.launch import World, launch
+from posecore.files import Json, remove
+from posecore.launch import World, finish_run, launch
 from posecore.loader import Loader
-from posecore.runs import SCORES, STAGES, WEIGHTS, Run, Stage, claim_run, find_data_set
+from posecore.runs import STAGES, WEIGHTS, Run, Stage, claim_run, find_data_set
 from posecore.sequences import generator
 from posecore.store import MANIFEST, SPLITS, Store
 from posecore.trainer import Objective, Trainer
@@ -147,15 +145,9 @@ def _train(config: TrainHandConfig, world: World) -> Json:
     settings = choose_settings(config, store.manifest["settings"]["skeleton"])
     name = store.folder.resolve().name + ("" if config.fold is None else f"-fold-{config.fold}")
     folder = Path(config.out or Path("runs", name))
-    with ExitStack() as held:
-        claim = claim_run(folder, RUN_KIND, settings, store, evaluation.OUTPUTS, overwrite=config.overwrite)
-        run: Run = world.on_leader(lambda: held.enter_context(claim))
-        if not world.on_leader(lambda: run.finished):
-            _train_stages(config, world, run, store, settings)
-        elif world.leads:
-            say(f"{folder} is already trained with these settings. Add --overwrite to do it again.")
-        if not world.leads:
-            return {}
-        if not (folder / SCORES).exists():
-            evaluation.report_on_store(HandEstimator(folder, device=world.device), store, folder)
-        return {"run": str(folder), **read_json(folder / SCORES)}
+    return finish_run(
+        world,
+        claim_run(folder, RUN_KIND, settings, store, evaluation.OUTPUTS, overwrite=config.overwrite),
+        lambda run: _train_stages(config, world, run, store, settings),
+        lambda _: evaluation.report_on_store(HandEstimator(folder, device=world.device), store, folder),
+    )

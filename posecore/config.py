@@ -57,7 +57,7 @@ class TrainingOptions:
     precision: Precision = "auto"
     """auto takes bf16 where the hardware has it, fp16 on older GPUs and fp32 elsewhere."""
     checkpoint_seconds: float = 30.0
-    """The most work that a kill can cost."""
+    """The time between checkpoints."""
     overwrite: bool = False
     """Replace the run that is in the folder."""
 

@@ -9,7 +9,7 @@ from posecore.config import Precision
 from posecore.errors import require
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
 
 def gpu_names() -> list[str]:
@@ -31,6 +31,11 @@ def default_device() -> torch.device:
     return torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 
 
+def has_cpu_bfloat16() -> bool:
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     """Half precision only where the hardware multiplies it: emulated, it is slower than single."""
     if precision != "auto":
@@ -38,20 +43,22 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    features = torch.cpu.get_capabilities()
-    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+    return torch.bfloat16 if has_cpu_bfloat16() else torch.float32
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. Otherwise each step faults its temporaries in again, at half the speed."""
+def keep_freed_memory(*, everything: bool = False) -> None:
+    """Have glibc reuse large blocks. Otherwise each step faults its temporaries in again, at half the speed.
+
+    This holds for the whole process, so only long jobs keep `everything`; otherwise it is up to 128 MB.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL("libc.so.6")
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(*((_M_MMAP_MAX, 0) if everything else (_M_MMAP_THRESHOLD, 2**25)))
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1 if everything else 2**27)
 
 
 def describe_devices() -> dict[str, object]:

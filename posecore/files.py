@@ -3,11 +3,15 @@
 import json
 import os
 import shutil
+import zipfile
+import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from posecore.errors import PosewrightError, require
@@ -15,6 +19,11 @@ from posecore.errors import PosewrightError, require
 Json = dict[str, Any]
 SCRATCH_PREFIX = ".posewright-"
 """Locks and half-written files start with this. They are never output."""
+
+
+def asset(name: str = "") -> Path:
+    """A file that ships with Posewright."""
+    return Path(str(files("posewright_assets"))) / name
 
 
 def scratch_path(path: Path, role: str) -> Path:
@@ -58,6 +67,14 @@ def damaged(path: Path, cause: object) -> PosewrightError:
     return PosewrightError(f"{path} is damaged ({cause}). Restore it from a copy, or make it again.")
 
 
+def read_arrays(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return dict(archive)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise damaged(path, error) from error
+
+
 def read_versioned(path: Path, format_name: str, newest: int, keys: Collection[str]) -> Json:
     """Read the JSON file that describes a data set or a run, and check that this release understands it."""
     value = read_json(path)
@@ -83,10 +100,11 @@ def changed_settings(stored: Json, wanted: Json) -> str:
     )
 
 
-def require_unused(folder: Path) -> None:
-    """Refuse a folder that holds someone else's files."""
+def require_own(folder: Path, marker: str) -> None:
+    """Refuse a folder that holds someone else's files: one that is neither empty nor has the marker file."""
+    names = [entry.name for entry in folder.iterdir()] if folder.exists() else []
     require(
-        not folder.exists() or all(entry.name.startswith(SCRATCH_PREFIX) for entry in folder.iterdir()),
+        marker in names or all(name.startswith(".") for name in names),
         f"{folder} already holds other files. Give --out a new or empty folder.",
     )
 
@@ -103,27 +121,3 @@ def locked(folder: Path, name: str, *, wait: bool = False) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-@contextmanager
-def output_folder(out: Path | None, parent: Path, patterns: Collection[str], *, overwrite: bool) -> Iterator[Path]:
-    """A folder for results whose names match `patterns`: `out`, or else a new numbered one under `parent`."""
-    if out is None:
-        parent.mkdir(parents=True, exist_ok=True)
-        with locked(parent, "numbering", wait=True):
-            out = parent / str(1 + max((int(p.name) for p in parent.iterdir() if p.name.isdecimal()), default=0))
-            out.mkdir()
-    out = Path(out)
-    earlier = [path for pattern in patterns for path in out.glob(pattern)]
-    require(overwrite or not earlier, f"{out} already holds results. Choose another --out, or add --overwrite.")
-    out.mkdir(parents=True, exist_ok=True)
-    written = {path: path.stat().st_mtime_ns for path in earlier}
-    try:
-        yield out
-    except BaseException:
-        with suppress(OSError):
-            out.rmdir()
-        raise
-    for path, when in written.items():  # What was not replaced belongs to the earlier results.
-        if path.stat().st_mtime_ns == when:
-            path.unlink()

@@ -4,7 +4,9 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,11 +16,16 @@ from torch import Tensor
 from torch import distributed as dist
 
 from posecore.config import TrainingOptions
+from posecore.console import say
 from posecore.devices import default_device, keep_freed_memory, require_gpus
 from posecore.errors import PosewrightError, explained_os_errors, require
+from posecore.files import Json, read_json
 from posecore.processes import Workers, usable_cores
+from posecore.runs import SCORES, Run
 
 T = TypeVar("T")
+_PATIENCE = timedelta(hours=1)
+"""The others wait while the first process renders or prepares a data set."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,23 @@ class World:
         if isinstance(outcome[0], PosewrightError):
             raise outcome[0]
         return outcome[0]
+
+
+def finish_run(
+    world: World, claim: AbstractContextManager[Run], fit: Callable[[Run], None], score: Callable[[Run], object]
+) -> Json:
+    """Do what the claimed run still lacks: `fit` in every process, then `score` in the first, for the result."""
+    with ExitStack() as held:
+        run = world.on_leader(lambda: held.enter_context(claim))
+        if not world.on_leader(lambda: run.finished):
+            fit(run)
+        elif world.leads:
+            say(f"{run.folder} is already trained with these settings. Add --overwrite to do it again.")
+        if not world.leads:
+            return {}
+        if not (run.folder / SCORES).exists():
+            score(run)
+        return {"run": str(run.folder), **read_json(run.folder / SCORES)}
 
 
 def under_torchrun() -> bool:
@@ -99,12 +123,12 @@ def launch(function: Callable[[World], T], options: TrainingOptions) -> T:
 
 
 def _run(function: Callable[[World], T], world: World, meeting: str) -> T:
-    keep_freed_memory()
+    keep_freed_memory(everything=True)
     if world.device.type == "cuda":
         torch.cuda.set_device(world.device)
     if world.size > 1:
         backend = "nccl" if world.device.type == "cuda" and dist.is_nccl_available() else "gloo"
-        dist.init_process_group(backend, meeting, world_size=world.size, rank=world.rank)
+        dist.init_process_group(backend, meeting, timeout=_PATIENCE, world_size=world.size, rank=world.rank)
     try:
         result = function(world)
     except torch.OutOfMemoryError as error:

@@ -41,7 +41,7 @@ class Workers:
         self._processes = [
             # A session of their own keeps Ctrl-C for the parent, which then stops them.
             subprocess.Popen(
-                [sys.executable, "-c", f"from {__name__} import _serve; _serve()"],
+                [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=variables,

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from posecore.errors import PosewrightError, require
-from posecore.files import Json, changed_settings, locked, read_versioned, remove, replacing, require_unused, write_json
+from posecore.files import Json, changed_settings, locked, read_versioned, remove, replacing, require_own, write_json
 from posecore.store import MANIFEST, Store, read_manifest
 
 FORMAT, VERSION = "posewright-run", 1
@@ -82,8 +82,7 @@ def claim_run(
     folder: Path, kind: str, settings: Json, store: Store, outputs: list[str], *, overwrite: bool
 ) -> Iterator[Run]:
     """Hold the run with these settings in `folder`, new or earlier. `outputs` are the files it may have drawn."""
-    if not (folder / DESCRIPTION).exists():
-        require_unused(folder)
+    require_own(folder, DESCRIPTION)
     folder.mkdir(parents=True, exist_ok=True)
     settings = {"data": data_identity(store), **settings}
     with locked(folder, DESCRIPTION):

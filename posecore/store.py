@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -87,12 +86,8 @@ class Column:
 Split = dict[str, Column]
 
 
-@dataclass(init=False)
 class Store:
     """A whole data set. Opening one that is unfinished or damaged raises `PosewrightError`."""
-
-    folder: Path
-    manifest: Json
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)

@@ -12,7 +12,7 @@ from typing import IO, BinaryIO
 import numpy as np
 
 from posecore.errors import require
-from posecore.files import Json, changed_settings, locked, read_json, remove, require_unused, scratch_path, write_json
+from posecore.files import Json, changed_settings, locked, read_json, remove, require_own, scratch_path, write_json
 from posecore.store import FORMAT, MANIFEST, VERSION, read_manifest, shard_folder, shard_rows
 
 SECONDS_BETWEEN_SAVES = 1.0
@@ -25,8 +25,7 @@ PREVIEW = "contact-sheet.png"
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
     """Lock `folder`, and give an empty folder inside it in which to gather the source of a data set."""
-    if not (folder / MANIFEST).exists():
-        require_unused(folder)
+    require_own(folder, MANIFEST)
     created = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -8,6 +8,11 @@ from posecore.files import Json
 from posecore.geometry import angle_between, nearest_rotation, rotation_about
 
 
+def _in_words(axis: np.ndarray) -> str:
+    axis = axis * np.sign(axis[np.abs(axis).argmax()])
+    return f"({', '.join(f'{value:g}' for value in axis.round(3) + 0)})"
+
+
 @dataclass(frozen=True)
 class Symmetry:
     """Every symmetry is one of `rotations`, combined with any turn about the continuous axes, around `centre`."""
@@ -35,9 +40,12 @@ class Symmetry:
     def __str__(self) -> str:
         if len(self.continuous_axes) > 1:
             return "spherical"
-        parts = [f"continuous about ({', '.join(f'{v:.3g}' for v in a.round(3) + 0)})" for a in self.continuous_axes]
+        parts = [f"continuous about {_in_words(axis)}" for axis in self.continuous_axes]
         if len(self.rotations) > 1:
-            parts.append(f"order {len(self.rotations)}")
+            angles = angle_between(self.rotations[1:], np.eye(3))
+            turn, fold = self.rotations[1 + angles.argmin()], round(2 * np.pi / angles.min())
+            group = f" in a group of order {len(self.rotations)}" * (fold < len(self.rotations))
+            parts.append(f"{fold}-fold about {_in_words(np.linalg.eigh(turn + turn.T)[1][:, 2])}{group}")
         return " and ".join(parts) or "none"
 
     @property

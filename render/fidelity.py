@@ -18,6 +18,7 @@ from render.meshes.polygons import compact
 from render.meshes.simplification import simplify
 from render.meshes.surface import Sides, Surface, build_surface
 from render.meshes.topology import weld
+from render.variation import sample_looks
 
 EXACT_SAMPLES = 8
 SAMPLES = (2, 3, 4, 6)
@@ -42,8 +43,11 @@ class Plan:
     """Against the exact pictures, on the probe poses."""
 
 
-def choose_plan(context: Context, full: Surface, camera: Camera, colour: bool, scales: tuple[float, float]) -> Plan:
-    return _Search(context, full, camera, colour, scales).run()
+def choose_plan(
+    context: Context, full: Surface, camera: Camera, colour: bool, scales: tuple[float, float], *, varied: bool = False
+) -> Plan:
+    """`varied` checks under the lights and materials of --randomize, whose highlights show facets."""
+    return _Search(context, full, camera, colour, scales, varied).run()
 
 
 def _face_cost(surface: Surface) -> int:
@@ -53,7 +57,7 @@ def _face_cost(surface: Surface) -> int:
 
 class _Search:
     def __init__(
-        self, context: Context, full: Surface, camera: Camera, colour: bool, scales: tuple[float, float]
+        self, context: Context, full: Surface, camera: Camera, colour: bool, scales: tuple[float, float], varied: bool
     ) -> None:
         self._context, self._full, self._colour = context, full, colour
         self._loaded, self._rasteriser = LoadedSurface(context, full), Rasteriser(context, camera)
@@ -66,6 +70,7 @@ class _Search:
         views = rotation_about((0, 0, 1), 2 * np.pi * roll) @ frame_around(sphere_directions(count))
         distance = camera.fitting_distance / (scales[0] + (scales[1] - scales[0]) * scale)
         self._poses = np.dstack([rotation_from_z(ray) @ views, distance[:, None] * ray])
+        self._looks = sample_looks(count) if varied else None
         self._exact = self._draw(self._loaded, EXACT_SAMPLES, cull=False)
         covered = (self._exact.reshape(count, self._pixels, -1) > 0).any(-1).mean()
         self._strictness = max(1.0, SMALLEST_COVERAGE / max(covered, 1e-6))
@@ -76,7 +81,7 @@ class _Search:
         return Baker(self._context, self._loaded, self._side)
 
     def _draw(self, surface: LoadedSurface, samples: int, cull: bool) -> np.ndarray:
-        images = self._rasteriser.images([Drawing(surface, self._poses, cull=cull)], samples, self._colour)
+        images = self._rasteriser.images([Drawing(surface, self._poses, self._looks, cull=cull)], samples, self._colour)
         return images.reshape(len(images), -1).astype(np.float32) / 255
 
     def _sample_cost(self, samples: int) -> int:
@@ -104,17 +109,18 @@ class _Search:
         return False
 
     def run(self) -> Plan:
-        # Where faces are a small part of the cost, there is little to gain.
-        if _face_cost(self._full) > self._sample_cost(SAMPLES[0]) * 0.75:
-            self._search(*compact(*weld(self._full.positions.astype(np.float64), self._full.faces)))
+        # Once faces are a small part of the cost, fewer of them gain little and still lose detail.
+        fewest = max(FEWEST_FACES, 0.45 * self._sample_cost(SAMPLES[0]) / CULLED_FACE_NS)
+        most = min(0.6 * len(self._full.faces), MOST_FACES)
+        if fewest <= most:
+            self._search(*compact(*weld(self._full.positions.astype(np.float64), self._full.faces)), fewest, most)
         self._try(self._full)
         return self._best
 
-    def _search(self, vertices: np.ndarray, faces: np.ndarray) -> None:
+    def _search(self, vertices: np.ndarray, faces: np.ndarray, fewest: float, most: float) -> None:
         """Double or halve the number of faces until the outcome changes, then narrow it down."""
-        most = min(0.8 * len(faces), MOST_FACES)
-        count, fails, passes = min(max(2.0 * self._side**2, FEWEST_FACES), most), 0.0, math.inf
-        while FEWEST_FACES <= count <= most and passes > 1.2 * fails:
+        count, fails, passes = min(max(2.0 * self._side**2, fewest), most), 0.0, math.inf
+        while count <= most and passes > max(1.2 * fails, fewest):
             coarse = simplify(vertices, faces, int(count))
             if area_vectors(*coarse).any() and self._try(
                 self._baker.bake(build_surface(*coarse, None, COARSE_CREASE_DEG, math.inf))
@@ -125,4 +131,4 @@ class _Search:
             if passes == math.inf:
                 count = min(2 * count, most) if count < most else math.inf
             else:
-                count = math.sqrt(fails * passes) if fails else count / 2
+                count = math.sqrt(fails * passes) if fails else max(count / 2, fewest)

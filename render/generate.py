@@ -86,7 +86,7 @@ def _prepare(
         calls = []
         for index in range(len(paths)):
             calls += [
-                partial(source.plan_model, stage, index, camera, config.color, sweep.scales, config.exact, config.gpu),
+                partial(source.plan_model, stage, index, camera, sweep.scales, config),
                 partial(source.examine_model, stage, index, specs[index], config.color),
             ]
         if config.randomize:

@@ -6,6 +6,7 @@ import numpy as np
 
 from posecore.camera import Camera
 from posecore.files import Json
+from render.config import RenderConfig
 from render.fidelity import Plan, choose_plan
 from render.gl.context import shared_context
 from render.meshes.loading import load_mesh
@@ -31,13 +32,11 @@ def import_model(path: Path, source: Path, index: int) -> Json:
     return facts | {"centre": centre.tolist(), "radius": radius}
 
 
-def plan_model(
-    source: Path, index: int, camera: Camera, colour: bool, scales: tuple[float, float], exact: bool, gpu: int | None
-) -> Json:
+def plan_model(source: Path, index: int, camera: Camera, scales: tuple[float, float], config: RenderConfig) -> Json:
     plan = Plan()
-    if not exact:
+    if not config.exact:
         full = surface_of(Mesh.load(mesh_path(source, index)))
-        plan = choose_plan(shared_context(gpu), full, camera, colour, scales)
+        plan = choose_plan(shared_context(config.gpu), full, camera, config.color, scales, varied=config.randomize)
     if plan.simplified:
         plan.simplified.save(_simplified_path(source, index))
     faces = len(plan.simplified.faces) if plan.simplified else None

@@ -72,6 +72,10 @@ class Randomiser:
         return Variation(looks, occluders, Effects(self._backgrounds, _effects(dice, self._pictures)))
 
 
+def sample_looks(count: int) -> np.ndarray:
+    return _looks(_Dice(random_numbers(0, "probe", range(count))))
+
+
 def _looks(dice: _Dice) -> np.ndarray:
     key = np.column_stack([dice.direction(most_z=0.1), 2 ** dice.between(2, 6.5)])
     looks = np.zeros((len(key), 6, 4))

@@ -5,10 +5,11 @@ from PIL import Image
 from scipy.io import savemat
 
 from handpose.frames import INTRINSICS
+from posecore.files import asset
 from posecore.geometry import rotation_about
 from render import Mesh, Renderer
 from render.hands.articulation import pose_hands
-from render.hands.rig import Rig, asset
+from render.hands.rig import Rig
 
 NYU_FROM_21 = [20, 18, 16, 14, 12, 10, 8, 6, 4, 3, 2, 0, 0, 9]
 ICVL_FROM_21 = [9, 1, 3, 4, 5, 6, 8, 9, 10, 12, 13, 14, 16, 17, 18, 20]

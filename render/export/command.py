@@ -1,6 +1,7 @@
 """The `export` command."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -61,4 +62,6 @@ def export_dataset(config: ExportConfig) -> Json:
             remove(old)
         finally:
             remove(partial_path)
+            with suppress(OSError):  # Leave no lock among the user's files, where the system lets it go.
+                remove(scratch_path(out, "lock"))
     return {"out": str(shown), "format": config.format, **store.manifest["splits"]}

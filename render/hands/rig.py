@@ -4,24 +4,19 @@ Lengths are millimetres. The frame has the wrist at the origin, y towards the mi
 palm and x towards the thumb. The bones are the forearm, the palm, and three for each digit from the thumb on.
 """
 
-import zipfile
 from dataclasses import dataclass, fields
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from posecore.errors import PosewrightError, require
+from posecore.errors import require
+from posecore.files import read_arrays
 from posecore.geometry import unit
 
 JOINTS, BONES = 21, 17
 FOREARM, PALM = 0, 1
 WRIST, INDEX_KNUCKLE, MIDDLE_KNUCKLE, LITTLE_KNUCKLE = 0, 5, 9, 17
-
-
-def asset(name: str) -> Path:
-    return Path(str(files("posewright_assets"))) / name
 
 
 def hand_frame(joints: np.ndarray) -> np.ndarray:
@@ -52,11 +47,9 @@ class Rig:
 
     @classmethod
     def load(cls, path: Path) -> "Rig":
-        try:
-            with np.load(path) as arrays:
-                rig = cls(*(arrays[field.name] for field in fields(cls)))
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise PosewrightError(f"{path} is not a hand rig ({error}). docs/hands.md has the format.") from error
+        arrays, names = read_arrays(path), [field.name for field in fields(cls)]
+        require(set(names) <= set(arrays), f"A hand rig has the arrays {', '.join(names)}, and {path} does not.")
+        rig = cls(*(arrays[name] for name in names))
         vertices = len(rig.points) - JOINTS - 1
         require(
             rig.points.shape[1:] == rig.faces.shape[1:] == (3,)

@@ -8,11 +8,12 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from posecore.camera import Camera
+from posecore.files import asset
 from posecore.geometry import frame_around, rotation_about, rotation_from_z, sphere_directions, unit
 from render.gl.context import Context
 from render.gl.rasteriser import Drawing, LoadedSurface, Rasteriser
 from render.hands.articulation import X, Y, Z, pose_hands
-from render.hands.rig import Rig, asset
+from render.hands.rig import Rig
 from render.hands.sensor import degrade
 from render.meshes.surface import Sides, Surface, build_surface
 

@@ -5,13 +5,13 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
 from posecore.console import say
 from posecore.errors import PosewrightError, require
+from posecore.files import asset
 from render.meshes.gltf import read_gltf
 from render.meshes.mesh import Mesh
 from render.meshes.obj import read_obj
@@ -37,7 +37,7 @@ DARKEST = 16
 
 
 def bundled_models() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(str(files("posewright_assets"))).glob("*.ply"))}
+    return {path.stem: path for path in sorted(asset().glob("*.ply"))}
 
 
 def find_models(names: Sequence[str | os.PathLike[str]]) -> list[Path]:
@@ -93,7 +93,7 @@ def load_mesh(path: str | os.PathLike[str]) -> Mesh:
     require(
         not data.startswith((b"\xff\xfe", b"\xfe\xff")), f"Cannot read {path}: it is UTF-16 text. Save it as UTF-8."
     )
-    resources = Resources(path.parent)
+    resources = Resources(path)
     try:
         with np.errstate(all="ignore"):  # What is not finite is refused by name.
             mesh = assemble(READERS[path.suffix.lower()](data, resources), resources.textures)

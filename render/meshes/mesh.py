@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from posecore.files import read_arrays
 from render.meshes.bounds import enclosing_ball
 
 PLAIN_GREY = 230
@@ -65,8 +66,7 @@ class Mesh:
 
     @classmethod
     def load(cls, path: Path) -> "Mesh":
-        with np.load(path) as file:
-            arrays = dict(file)
+        arrays = read_arrays(path)
         textures: list[np.ndarray] = []
         while (texture := arrays.pop(f"texture_{len(textures)}", None)) is not None:
             textures.append(texture)

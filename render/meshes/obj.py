@@ -107,7 +107,8 @@ def _read_libraries(lines: list[str], resources: Resources) -> dict[str, _Materi
     for line in dict.fromkeys(line.strip() for line in lines):
         # One line holds either a name with spaces or several names.
         for name in re.split(r"(?i)(?<=\.mtl)\s+", line):
-            if path := resources.find(name):
+            # A model and its materials are often renamed together, with this line left as it was.
+            if path := resources.find(name) or resources.find(resources.model.with_suffix(".mtl").name):
                 library |= _read_mtl(path.read_bytes(), PurePosixPath(name.replace("\\", "/")).parent)
             elif name:
                 resources.note_missing(name)

@@ -14,8 +14,8 @@ MAX_TEXTURE_SIDE = 4096
 
 
 class Resources:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, model: Path) -> None:
+        self.model = model
         self.textures: list[np.ndarray] = []
         self.missing: list[str] = []
         self.unit_mm: float | None = None
@@ -29,7 +29,7 @@ class Resources:
         if name.startswith("/") and Path(name).is_file():
             return Path(name)
         for steps in [*(parts[skip:] for skip in range(len(parts))), ["textures", parts[-1]]]:
-            path = self.folder
+            path = self.model.parent
             for step in steps:
                 if path.is_dir() and not (path / step).exists():
                     step = next((e.name for e in sorted(path.iterdir()) if e.name.lower() == step.lower()), step)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from posecore.files import read_arrays
 from posecore.geometry import dot, unit
 from render.meshes.mesh import NO_TEXTURE, Mesh, area_vectors
 from render.meshes.topology import components, first_alike, next_corner, orient, sum_by, weld
@@ -46,8 +47,7 @@ class Surface:
 
     @classmethod
     def load(cls, path: Path) -> "Surface":
-        with np.load(path) as arrays:
-            return cls(**arrays, averaged=True)
+        return cls(**read_arrays(path), averaged=True)
 
 
 def surface_of(mesh: Mesh) -> Surface:

@@ -104,7 +104,7 @@ def read_3mf(data: bytes, resources: Resources) -> list[Polygons]:
         transform = parent @ transform
         thing = models[name].resources[reference["objectid"]]
         pending += [(name, component, transform) for component in thing.components]
-        if thing.vertices and thing.attributes.get("type", "model") == "model":
+        if thing.vertices and thing.attributes.get("type", "model") in ("model", "surface"):
             key = name, reference["objectid"]
             if key not in shapes:
                 shapes[key] = _shape(thing, models[name], archive, resources)

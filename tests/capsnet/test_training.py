@@ -74,6 +74,13 @@ def test_reconstruct_draws_three_pictures(trained, tmp_path):
     assert 0.7 < np.corrcoef(top.ravel(), under.ravel())[0, 1] < 1
 
 
+def test_pictures_of_another_run_are_replaced_only_when_asked(trained, one_process, capsys):
+    for _ in range(2):
+        run_json(capsys, "reconstruct", "--run", trained[0], "--out", "pictures")
+    assert "other results" in refusal(capsys, "reconstruct", "--run", one_process, "--out", "pictures")
+    run_json(capsys, "reconstruct", "--run", one_process, "--out", "pictures", "--overwrite")
+
+
 def test_training_and_pictures_need_no_opengl(bracket_data, tmp_path):
     script = (
         "import sys; sys.modules['OpenGL'] = sys.modules['glfw'] = None; import cli\n"
@@ -215,7 +222,7 @@ def test_an_absent_gpu_is_refused_before_anything_is_written(capsys, tmp_path):
 def test_several_models_in_colour_train_and_the_data_set_is_found(tmp_path, capsys):
     box = write_obj(tmp_path / "$x^$.obj")
     render(tmp_path / "datasets/pair", ["bracket", box], count=700, size=(48, 36), color=True, shift=3)
-    scores = run_json(capsys, "train-capsnet", "--epochs", 10, "--channels", 8, "--batch-size", 16)
+    scores = run_json(capsys, "train-capsnet", "--epochs", 10, "--channels", 32, "--batch-size", 16)
     assert scores["run"] == "runs/pair"
     assert scores["class_accuracy"] > 0.7
     assert run_json(capsys, "inspect", "runs/pair")["settings"]["architecture"]["classes"] == 2

@@ -10,10 +10,11 @@ from handpose.published import NYU_JOINTS, read_icvl
 from handpose.records import fold_rows
 from handpose.result_files import read_rows, to_camera
 from posecore import Store
+from posecore.files import asset
 from render.gl.context import shared_context
 from render.hands import scenes
 from render.hands.articulation import pose_hands
-from render.hands.rig import Rig, asset
+from render.hands.rig import Rig
 from render.hands.sensor import degrade
 from support import assert_same_data, outside, refusal, run_json
 

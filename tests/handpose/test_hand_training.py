@@ -58,7 +58,8 @@ def test_a_download_trains_and_its_results_file_scores_the_same(tmp_path, capsys
     assert (scores["count"], scores["hand_found_by"]) == (3, "nearest")
     written = to_camera(read_rows(tmp_path / "results/predictions.txt", 42)[1], "nyu")
     assert np.linalg.norm(written - truth["test"], axis=-1).mean() == pytest.approx(scores["mean_error_mm"], abs=0.01)
-    assert "already holds results" in refusal(capsys, "evaluate-hand", "--run", "run", "--out", "results")
+    assert run_json(capsys, "evaluate-hand", "--run", "run", "--out", "results") == scores
+    assert "other results" in refusal(capsys, "evaluate-hand", "--run", "run", "--out", "results", "--votes", 2)
 
 
 def test_msra_needs_a_fold_and_tests_on_that_subject(tmp_path, capsys):

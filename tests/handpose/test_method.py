@@ -158,6 +158,18 @@ def test_the_stacks_equal_the_plain_network(training):
         torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-5)
 
 
+@torch.no_grad()
+def test_bfloat16_inference_stays_close():
+    torch.manual_seed(0)
+    architecture, points = PRESETS["paper"].architecture, clouds(0, 1, 1024)
+    stacks = Stacks(5, architecture).eval()
+    exact, rounded = (
+        stacks(build_hierarchy(points, points, architecture, CPU, dtype))[0][1]
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    assert (rounded - exact).norm() < 0.03 * exact.norm()
+
+
 def test_the_paper_preset_has_the_papers_size():
     network = HandNetwork(14, PRESETS["paper"].architecture, detector=False, regressor=True)
     stacks, regressor = (

@@ -88,7 +88,7 @@ def test_a_folder_of_every_format_gives_the_same_joints(tmp_path, capsys):
         assert animation.n_frames >= 2
 
     run_json(capsys, "predict-hand", "frames/1.png", *FLAGS, "--fields")
-    assert {path.name for path in (tmp_path / "predictions/2").iterdir()} == {
+    assert {path.name for path in (tmp_path / "predictions/2").glob("[!.]*")} == {
         "joints.json",
         "1-overlay.png",
         "1-fields.png",

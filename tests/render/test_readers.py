@@ -176,7 +176,8 @@ def test_an_obj_texture_is_found_however_it_is_named(tmp_path, name):
 
 def test_missing_files_are_named(tmp_path, capsys):
     (tmp_path / "a.mtl").write_text("newmtl a b\nKd 0 1 0\nmap_Kd gone.png\n")
-    mesh = load(tmp_path, "a.obj", "mtllib a.mtl b.mtl\n" + SQUARE)
+    assert load(tmp_path, "a.obj", "mtllib old name.mtl\n" + SQUARE).missing == ["gone.png"]
+    mesh = load(tmp_path, "c.obj", "mtllib a.mtl b.mtl\n" + SQUARE)
     assert sorted(mesh.missing) == ["b.mtl", "gone.png"]
     assert "gone.png, which is missing" in capsys.readouterr().err
     assert colour_near(mesh, (0, 0, 0)) == GREEN
