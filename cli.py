@@ -102,7 +102,7 @@ def _dispatch(name: str, *options: str) -> int:
     if result:  # Under torchrun, only the first process has one.
         entries = result if isinstance(result, list) else [result]
         print(json.dumps(result) if "--json" in options else "\n".join(line for e in entries for line in _lines(e)))
-    return 2 if result.get("problems") else 0
+    return 2 if isinstance(result, dict) and result.get("problems") else 0
 
 
 if __name__ == "__main__":

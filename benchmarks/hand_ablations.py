@@ -25,7 +25,7 @@ NETWORKS = {
 VOTES = (5, 15, 25, 35, 45, 55)
 
 
-def main(data: Path, folder: Path, epochs: str = "0.5") -> None:
+def main(data: Path, folder: Path, epochs: str = "0.3") -> None:
     store = Store(data)
 
     def error(estimator: HandEstimator, voting: Voting) -> str:

@@ -47,7 +47,7 @@ def finding() -> None:
     nyu = read_depth(real / "nyu/test/depth_1_0000001.png")
     tips = to_camera(read_rows(real / "published/nyu_test_groundtruth_label.txt", 42)[1][0], "nyu")[8::-2]
 
-    print_row("\nFinder", "Rendered: found", "Rendered: false", "Kinect: joints given", "NYU fingertips", header=True)
+    print_row("\nFinder", "Rendered: found", "Rendered: false", "Kinect: joints given", "Kinect, hand cut away", "NYU fingertips", header=True)
     for finder in FINDERS:
         estimator, found, false = HandEstimator(finder=finder), [], []
         for scene, camera, centre, shown in zip(views.scenes, views.scene_cameras, centres, present, strict=True):
@@ -57,9 +57,11 @@ def finding() -> None:
             else:
                 false.append(guess is not None)
         given = sum(estimator(depth, KINECT, left=True).joints_mm is not None for depth in frames)
+        # The left third of these scenes is furniture.
+        emptied = sum(estimator(depth * (np.arange(512) < 170), KINECT).joints_mm is not None for depth in frames)
         joints = estimator(nyu.depth, nyu.intrinsics or ()).joints_mm
         error = "not found" if joints is None else f"{np.linalg.norm(joints[4::4] - tips, axis=1).mean():.1f} mm"
-        print_row(finder, f"{np.mean(found):.1%}", f"{np.mean(false):.1%}", f"{given} of {len(frames)}", error)
+        print_row(finder, f"{np.mean(found):.1%}", f"{np.mean(false):.1%}", f"{given} of {len(frames)}", emptied, error)
 
 
 def _centre(estimator: HandEstimator, scene: np.ndarray, camera: Camera) -> np.ndarray | None:

@@ -23,10 +23,11 @@ from posecore.runs import WEIGHTS, Run
 
 RUN_KIND = "handpose"
 BUNDLED_RUN = asset("hand_run")
-NEAREST_MM, FARTHEST_MM = 50.0, 3000.0
+LEAST_PLAUSIBLE_MM, USUAL_MM, FARTHEST_MM = 50.0, (150.0, 1600.0), 2500.0
 HAND_AREA_MM2 = (1200.0, 45_000.0)
 """From a hand seen end on, to an open one with some arm. A wall would be 57,000."""
-LEAST_DETECTION, LEAST_HEAT = 0.1, 0.3
+LEAST_DETECTION, LEAST_HEAT = 0.1, 0.5
+"""With the bundled weights, 98% of rendered hands have more heat than this."""
 _MIRROR = np.array([-1, 1, 1], np.float32)
 
 
@@ -110,29 +111,27 @@ class HandEstimator:
         """
         depth, camera = _checked(depth, intrinsics, unit_in_mm(depth_unit))
         scene, small = shrink(depth, camera)
-        readings = scene[(scene > 0) & np.isfinite(scene)]
+        readings = np.sort(scene[scene > 0])
         if not len(readings):
             return Hand(None, "The frame has no depth readings.")
-        typical = np.sort(readings)[len(readings) // 2]
+        nearest, typical = readings[len(readings) // 500], readings[len(readings) // 2]
         require(
-            typical >= NEAREST_MM,
+            typical >= LEAST_PLAUSIBLE_MM,
             f"Most depths are about {typical:.3g} mm, which no camera measures. Give --depth-unit, such as m.",
         )
-        if (nearest := readings.min()) > FARTHEST_MM and not insist:
-            return Hand(
-                None,
-                f"Nothing is nearer than {nearest / 1000:.1f} m. If that is wrong, the depth is in another unit: "
-                "give --depth-unit.",
-            )
+
+        def nothing(cause: str) -> Hand:
+            doubt = f" The nearest thing is {nearest:,.0f} mm away; if that is wrong, give --depth-unit."
+            return Hand(None, cause + doubt * (not USUAL_MM[0] <= nearest <= USUAL_MM[1]))
 
         centre, confidence = detect(self.detector, scene, small) if self.detector else (nearest_hand(scene, small), 1)
         if centre is None and insist:
             centre = nearest_hand(scene, small)
-        if centre is None or (confidence < LEAST_DETECTION and not insist):
-            return Hand(None, "No hand was found in the frame.")
+        if centre is None or not (insist or (confidence >= LEAST_DETECTION and centre[2] <= FARTHEST_MM)):
+            return nothing("No hand was found in the frame.")
         points, area = points_near(depth, camera, centre)
         if not len(points) or not (insist or HAND_AREA_MM2[0] <= len(points) * area <= HAND_AREA_MM2[1]):
-            return Hand(None, "No hand was found: nothing has the size of one. Check the intrinsics and the unit.")
+            return nothing("No hand was found: nothing has the size of one.")
 
         side = _MIRROR if left != self.skeleton.left else np.abs(_MIRROR)
         cloud = sample(points) * side
@@ -140,7 +139,7 @@ class HandEstimator:
         box = Box.around(chosen[None])
         answer = self.answer(box.into(chosen[None]), normals_at(chosen, cloud)[None] @ box.axes.mT, box)
         if answer.heat is not None and answer.heat.item() < LEAST_HEAT and not insist:
-            return Hand(None, "No hand was found: nothing has the shape of one.")
+            return nothing("No hand was found: nothing has the shape of one.")
         joints = (box.out_of(answer.joints.cpu().numpy())[0] * side).astype(float)
         if not fields or answer.fields is None:
             return Hand(joints, None, camera.project(joints), chosen * side)

@@ -41,7 +41,8 @@ def overlay(depth_mm: np.ndarray, hand: "Hand", skeleton: Skeleton) -> Image.Ima
     """The whole frame, and beside it the hand enlarged."""
     height, width = depth_mm.shape
     zoom = min(SIDE / height, 4 * SIDE / 3 / width)
-    readings = depth_mm[::4, ::4][depth_mm[::4, ::4] > 0]
+    coarse = depth_mm[::4, ::4]
+    readings = coarse[(coarse > 0) & np.isfinite(coarse)]
     near = float(np.quantile(readings, 0.005, method="lower")) if len(readings) else 0.0
     whole = shaded(depth_mm, near, near + 1200).resize((max(1, round(width * zoom)), max(1, round(height * zoom))))
     picture = Image.new("RGB", (4 * SIDE // 3 + SIDE, SIDE))

@@ -63,6 +63,6 @@ def shrink(depth_mm: np.ndarray, camera: Camera) -> tuple[np.ndarray, Camera]:
     inside = ((y >= 0) & (y < camera.height))[:, None] & (x >= 0) & (x < camera.width)
     small = depth_mm.take(y, 0, mode="clip").take(x, 1, mode="clip")
     cx, cy = ((camera.cx, camera.cy) - camera.middle) / step + (SCENE_PIXELS - 1) / 2
-    return np.where(inside & (small > 0), small, 0), Camera(
+    return np.where(inside & (small > 0) & np.isfinite(small), small, 0), Camera(
         SCENE_PIXELS, SCENE_PIXELS, camera.fx / step, camera.fy / step, cx, cy
     )

@@ -42,7 +42,7 @@ def test_a_frame_without_a_hand_says_so(estimator):
     x, y = np.meshgrid(np.arange(SIZE[0]) - 250, np.arange(SIZE[1]) - 200)
     ball = np.where(x**2 + y**2 < 50**2, 600 - 1.6 * np.sqrt((50**2 - x**2 - y**2).clip(0)), 1500)
     box = np.where((abs(x) < 35) & (abs(y) < 60), 600, 1500)
-    for depth in (wall, wall * 0, wall * np.nan, wall + x + y / 2, ball, box):
+    for depth in (wall, wall * 0, wall * np.nan, wall * np.inf, wall + x + y / 2, ball, box):
         hand = estimator(depth, CAMERA)
         assert hand.joints_mm is None
         assert hand.reason
@@ -53,7 +53,9 @@ def test_implausible_units_are_named(estimator):
     with pytest.raises(PosewrightError, match="--depth-unit"):
         estimator(depth / 1000, CAMERA)
     assert "--depth-unit" in estimator(depth * 10, CAMERA).reason
+    assert "--depth-unit" in estimator(depth / 10, CAMERA).reason
     reference = estimator(depth, CAMERA).joints_mm
+    assert error(estimator(np.where(depth < 1500, depth, np.inf), CAMERA).joints_mm, reference) < 8
     assert error(estimator(depth / 1000, CAMERA, depth_unit="m").joints_mm, reference) < 1
     assert error(estimator(depth * 8, CAMERA, depth_unit=0.125).joints_mm, reference) < 1
 

@@ -155,6 +155,12 @@ def test_the_shard_comes_from_the_launcher(monkeypatch, variables, shard):
     assert shard_of("1/2") == (1, 2)
 
 
+def test_shards_with_no_rows_do_no_harm(tmp_path):
+    for shard in range(3):
+        render_dataset(RenderConfig("bracket", tmp_path / "parts", 20, exact=True, shard=f"{shard}/3"))
+    assert_same_data(Store(tmp_path / "parts"), render(tmp_path / "one", count=20, exact=True))
+
+
 def test_randomize_varies_everything_and_keeps_the_labels_true(tmp_path):
     (tmp_path / "walls").mkdir()
     Image.new("RGB", (300, 200), (0, 255, 0)).save(tmp_path / "walls/green.jpg")
