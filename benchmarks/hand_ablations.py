@@ -42,7 +42,7 @@ def main(data: Path, folder: Path, epochs: str = "0.3") -> None:
         print_row(name, error(HandEstimator(folder / str(index)), bare))
 
     paper = Voting()
-    print_row("\nAfter voting", "Mean error (mm)", header=True)
+    print_row("After voting", "Mean error (mm)", header=True)
     for name, voting in {
         "As bundled": bundled.voting,
         "Votes alone": bare,
@@ -52,7 +52,7 @@ def main(data: Path, folder: Path, epochs: str = "0.3") -> None:
         "The regressor alone": replace(bare, fallback_mm=0),
     }.items():
         print_row(name, error(bundled, voting))
-    print_row("\nVotes", *VOTES, header=True)
+    print_row("Votes", *VOTES, header=True)
     for weighted in (True, False):
         errors = [error(bundled, replace(bare, votes=votes, weighted=weighted)) for votes in VOTES]
         print_row("Weighted" if weighted else "Unweighted", *errors)

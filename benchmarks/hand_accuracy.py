@@ -47,7 +47,15 @@ def finding() -> None:
     nyu = read_depth(real / "nyu/test/depth_1_0000001.png")
     tips = to_camera(read_rows(real / "published/nyu_test_groundtruth_label.txt", 42)[1][0], "nyu")[8::-2]
 
-    print_row("\nFinder", "Rendered: found", "Rendered: false", "Kinect: joints given", "Kinect, hand cut away", "NYU fingertips", header=True)
+    print_row(
+        "Finder",
+        "Rendered: found",
+        "Rendered: false",
+        "Kinect: joints given",
+        "Kinect, hand cut away",
+        "NYU fingertips",
+        header=True,
+    )
     for finder in FINDERS:
         estimator, found, false = HandEstimator(finder=finder), [], []
         for scene, camera, centre, shown in zip(views.scenes, views.scene_cameras, centres, present, strict=True):

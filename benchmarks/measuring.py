@@ -54,4 +54,6 @@ def posewright(*arguments: object) -> Measured:
 
 
 def print_row(*cells: object, header: bool = False) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |" + header * ("\n|" + "---|" * len(cells)), flush=True)
+    print(
+        header * "\n" + "| " + " | ".join(map(str, cells)) + " |" + header * ("\n|" + "---|" * len(cells)), flush=True
+    )

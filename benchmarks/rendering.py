@@ -30,7 +30,7 @@ def pyrender_python() -> Path:
     python = ROOT / ".venv/pyrender/bin/python"
     if not python.exists():
         subprocess.check_call([sys.executable, "-m", "venv", python.parents[1]])
-    subprocess.check_call([python, "-m", "pip", "install", "--quiet", "pyrender==0.1.45", "scipy"])
+    subprocess.check_call([python, "-m", "pip", "install", "--quiet", "pyrender==0.1.45", "scipy", "lxml"])
     return python
 
 

@@ -26,8 +26,8 @@ BUNDLED_RUN = asset("hand_run")
 LEAST_PLAUSIBLE_MM, USUAL_MM, FARTHEST_MM = 50.0, (150.0, 1600.0), 2500.0
 HAND_AREA_MM2 = (1200.0, 45_000.0)
 """From a hand seen end on, to an open one with some arm. A wall would be 57,000."""
-LEAST_DETECTION, LEAST_HEAT = 0.1, 0.5
-"""With the bundled weights, 98% of rendered hands have more heat than this."""
+LEAST_DETECTION, LEAST_HEAT = 0.2, 0.5
+"""With the bundled weights, each turns away 1 to 2% of rendered hands."""
 _MIRROR = np.array([-1, 1, 1], np.float32)
 
 
