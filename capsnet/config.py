@@ -31,7 +31,7 @@ class TrainConfig(TrainingOptions):
     """Train a capsule network on a rendered data set. Run it again after an interruption, and it continues."""
 
     preset: Literal["default", "quick"] = "default"
-    """default is the paper's network; quick is a quarter as wide and about five times as fast."""
+    """default is the paper's network; quick is a quarter as wide and three times as fast."""
     channels: int | None = None
     """The width of both convolutions, a multiple of 8. Default: the preset's."""
     routing_passes: int = 3

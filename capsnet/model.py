@@ -12,7 +12,7 @@ from capsnet.spectral import KERNEL, direct_convolutions, spectral_convolutions
 
 PRIMARY_WIDTH, CAPSULE_WIDTH = 8, 16
 HEAD_WIDTH = 512
-# Measured on a CPU: the kernel's transform pays from about this batch, and the dense bases up to about this size.
+# On a CPU, transforming the kernel pays from about this batch. The dense bases grow with the size's fourth power.
 SPECTRAL_MIN_BATCH, SPECTRAL_MAX_SIZE = 16, 48
 
 

@@ -26,8 +26,9 @@ BUNDLED_RUN = asset("hand_run")
 LEAST_PLAUSIBLE_MM, USUAL_MM, FARTHEST_MM = 50.0, (150.0, 1600.0), 2500.0
 HAND_AREA_MM2 = (1200.0, 45_000.0)
 """From a hand seen end on, to an open one with some arm. A wall would be 57,000."""
-LEAST_DETECTION, LEAST_HEAT = 0.2, 0.5
-"""With the bundled weights, each turns away 1 to 2% of rendered hands."""
+LEAST_DETECTION, LEAST_HEAT = 0.2, {"detector": 0.5, "nearest": 0.6}
+"""With the bundled weights, each turns away 1 to 4% of rendered hands. An elbow can reach a heat of 0.55, and without
+the detector nothing else tells it from a fist."""
 _MIRROR = np.array([-1, 1, 1], np.float32)
 
 
@@ -138,7 +139,7 @@ class HandEstimator:
         chosen = cloud[farthest_points(cloud[None], self.network.architecture.points)[0]]
         box = Box.around(chosen[None])
         answer = self.answer(box.into(chosen[None]), normals_at(chosen, cloud)[None] @ box.axes.mT, box)
-        if answer.heat is not None and answer.heat.item() < LEAST_HEAT and not insist:
+        if answer.heat is not None and answer.heat.item() < LEAST_HEAT[self.finder] and not insist:
             return nothing("No hand was found: nothing has the shape of one.")
         joints = (box.out_of(answer.joints.cpu().numpy())[0] * side).astype(float)
         if not fields or answer.fields is None:

@@ -23,7 +23,7 @@ from render.poses import Sweep
 from render.previews import write_contact_sheet
 from render.renderer import make_camera
 from render.samples import Sampler, sample_fields
-from render.symmetry_search import specs_by_model
+from render.symmetry_options import specs_by_model
 
 DEFAULT_CLASSES = 10
 CHUNK_PIXELS, MAX_CHUNK_ROWS = 2**22, 500

@@ -6,12 +6,14 @@ import numpy as np
 
 from posecore.camera import Camera
 from posecore.files import Json
+from render.backgrounds import make_backgrounds
 from render.config import RenderConfig
 from render.fidelity import Plan, choose_plan
 from render.gl.context import shared_context
 from render.meshes.loading import load_mesh
 from render.meshes.mesh import Mesh
 from render.meshes.surface import Surface, surface_of
+from render.symmetry_options import choose_symmetry
 
 BACKGROUNDS = "backgrounds.npy"
 
@@ -50,13 +52,9 @@ def load_plan(source: Path, index: int, model: Json) -> Plan:
 
 
 def examine_model(source: Path, index: int, specs: list[str], colour: bool) -> Json:
-    from render.symmetry_search import choose_symmetry
-
     return {"symmetry": choose_symmetry(Mesh.load(mesh_path(source, index)), specs, colour).to_json()}
 
 
 def save_backgrounds(source: Path, pictures: list[Path], image_side: int, seed: int) -> Json:
-    from render.backgrounds import make_backgrounds
-
     np.save(source / BACKGROUNDS, make_backgrounds(pictures, image_side, seed))
     return {}

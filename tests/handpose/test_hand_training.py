@@ -21,7 +21,7 @@ def hands(tmp_path_factory):
 
 def test_every_stage_learns_and_a_killed_run_continues_to_the_same_bits(hands, tmp_path, capsys):
     job = ["train-handpose", "--data", hands, "--processes", 1, "--batch-size", 8, "--epochs", 2]
-    job += ["--regressor-epochs", 2, "--detector-epochs", 1.5]
+    job += ["--regressor-epochs", 6, "--detector-epochs", 1.5]
     assert run_json(capsys, *job, "--out", "whole")["count"] == 8
     for stage in ("stacks", "regressor", "detector"):
         losses = [row["loss"] for row in Stage(tmp_path / "whole/stages" / stage).metrics() if row["split"] == "train"]

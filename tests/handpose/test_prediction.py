@@ -10,7 +10,7 @@ from PIL import Image
 from handpose import HandEstimator, read_depth
 from handpose.frames import INTRINSICS
 from handpose.result_files import read_rows, to_camera
-from posecore import PosewrightError
+from posecore import Camera, PosewrightError
 from support import outside, refusal, run_json
 
 SIZE, CAMERA = (512, 424), (363.9, 363.9, 255.4, 206.3)
@@ -33,8 +33,18 @@ def error(estimate, truth):
 
 @pytest.mark.parametrize("left", [False, True])
 def test_either_hand_is_found_and_posed(estimator, left):
-    frames = [scene(seed, left=left, distance=400 + 100 * seed) for seed in range(6)]
-    assert np.median([error(estimator(depth, CAMERA, left=left).joints_mm, joints) for depth, joints in frames]) < 14
+    errors = []
+    for seed in range(8):
+        depth, joints = scene(seed, left=left, distance=400 + 70 * seed)
+        hand = estimator(depth, CAMERA, left=left)
+        y, x = np.unravel_index(depth.argmin(), depth.shape)
+        ray = Camera(*SIZE, *CAMERA).rays(np.array([x, y]))
+        if estimator.finder == "nearest" and np.linalg.norm(ray / ray[2] * depth.min() - joints, axis=1).min() > 60:
+            assert hand.joints_mm is None  # The nearest thing is the arm, and that is not passed off as a hand.
+        else:
+            errors.append(error(hand.joints_mm, joints))
+    assert len(errors) >= 5
+    assert max(errors) < 14
 
 
 def test_a_frame_without_a_hand_says_so(estimator):

@@ -192,9 +192,10 @@ def progress_of(folder):
 
 @linux_only
 def test_a_render_survives_kills_and_dead_workers(tmp_path, capsys):
-    job = ["render", "--model", "bracket", "--count", 50_000, "--size", 20, "--workers", 2]
+    job = ["render", "--model", "bracket", "--count", 80_000, "--size", 20, "--workers", 2]
     process = start(*job, "--out", "killed")
     wait_for(lambda: progress_of(tmp_path / "killed"), process)
+    process.send_signal(signal.SIGSTOP)  # So that it cannot finish in the meantime.
     assert "Another job" in refusal(capsys, *job, "--out", "killed")
     workers = children(process)
     process.kill()
