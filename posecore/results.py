@@ -21,19 +21,26 @@ def _new_numbered(parent: Path) -> Path:
     return parent / str(number)
 
 
+def _version(path: Path) -> tuple[int, int]:
+    """A replaced file is a new inode, even where the clock is too coarse to tell."""
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns
+
+
 @contextmanager
 def results_folder(config: Any, patterns: Collection[str], default: Path, *, numbered: bool = False) -> Iterator[Path]:
     """The folder for a command's results, whose names match `patterns`.
 
     Without `config.out` it is `default`, or a new numbered one in that. In `config.out`, a command may repeat its own
-    results, but replaces those of another only with `config.overwrite`.
+    results, but replaces those of another only with `config.overwrite`. Only that deletes anything.
     """
     out = Path(config.out) if config.out else _new_numbered(default) if numbered else default
     settings = {name: value for name, value in asdict(config).items() if name not in ("out", "overwrite")}
     origin = json.dumps(settings, default=lambda path: str(Path(path).resolve()), sort_keys=True).encode()
     record = out / f"{SCRATCH_PREFIX}{type(config).__name__}"
-    earlier = {path: path.stat().st_mtime_ns for pattern in patterns for path in out.glob(pattern)}
-    own = out.resolve() == default.resolve() or (record.exists() and record.read_bytes() == origin)
+    earlier = {path: _version(path) for pattern in patterns for path in out.glob(pattern)}
+    at_home = not numbered and out.resolve() == default.resolve()
+    own = at_home or (record.exists() and record.read_bytes() == origin)
     require(
         own or config.overwrite or not earlier, f"{out} holds other results. Choose another --out, or add --overwrite."
     )
@@ -47,6 +54,7 @@ def results_folder(config: Any, patterns: Collection[str], default: Path, *, num
         raise
     with replacing(record) as file:
         file.write(origin)
-    for path, written in earlier.items():  # What was not replaced would pass for one of the new results.
-        if path.stat().st_mtime_ns == written:
-            path.unlink()
+    if config.overwrite:
+        for path, version in earlier.items():  # What was not replaced would pass for one of the new results.
+            if _version(path) == version:
+                path.unlink()
