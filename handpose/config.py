@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from posecore.config import Recipe, TrainingOptions
+from posecore.config import Recipe, TrainingOptions, check_seed, check_workers
 from posecore.errors import PosewrightError, require
 from render.config import MAX_COUNT, as_tuple
 
@@ -104,8 +104,8 @@ class RenderHandsConfig:
 
     def __post_init__(self) -> None:
         require(2 <= self.count <= MAX_COUNT, f"--count is from 2 to {MAX_COUNT:,}.")
-        require(0 <= self.seed < 2**63, "--seed is a whole number from 0.")
-        require(self.workers is None or 1 <= self.workers <= 512, "--workers is from 1 to 512.")
+        check_seed(self.seed)
+        check_workers(self.workers)
 
 
 @dataclass

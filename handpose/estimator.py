@@ -82,10 +82,13 @@ class HandEstimator:
             finder != "detector" or self.network.detector, f"{self.run.folder} has no detector. Use --finder nearest."
         )
         self.detector = None if finder == "nearest" else self.network.detector
-        self.finder = "detector" if self.detector else "nearest"
         keep_freed_memory()
         # Compiling and folding happen on the first frame. Let that be a made-up one, not the user's.
         self(np.full((48, 48), 500.0), (150, 150, 24, 24), insist=True)
+
+    @property
+    def finder(self) -> Finder:
+        return "detector" if self.detector else "nearest"
 
     @torch.inference_mode()
     def answer(self, points: np.ndarray, normals: np.ndarray, box: Box) -> Answer:

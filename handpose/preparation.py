@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from handpose.frames import INTRINSICS, read_depth
-from handpose.published import MSRA_SUBJECTS, Frames, read_icvl, read_msra, read_nyu, recognise
+from handpose.published import MSRA_SUBJECTS, SPLIT_READERS, Frames, read_msra, recognise
 from handpose.records import CHUNK_ROWS, KIND, Record, cloud_record, record_fields, scene_record, stacked
 from handpose.segmentation import shrink
 from posecore.camera import Camera
@@ -45,7 +45,7 @@ def prepare(data: Path) -> Path:
         parts = [read_msra(root, subject).present() for subject in range(MSRA_SUBJECTS)]
         splits = {"train": sum(len(part.paths) for part in parts), "test": 0}
     else:
-        parts = [{"nyu": read_nyu, "icvl": read_icvl}[name](root, split).present() for split in SPLITS]
+        parts = [SPLIT_READERS[name](root, split).present() for split in SPLITS]
         splits = {split: len(part.paths) for split, part in zip(SPLITS, parts, strict=True)}
     frames = Frames.joined(parts)
     paths = [path.relative_to(root).as_posix() for path in frames.paths]

@@ -73,6 +73,9 @@ def read_icvl(root: Path, split: str) -> Frames:
     return Frames.joined(parts)
 
 
+SPLIT_READERS = {"nyu": read_nyu, "icvl": read_icvl}
+
+
 def read_msra(root: Path, subject: int) -> Frames:
     lists = sorted(root.glob(f"P{subject}/*/joint.txt"))
     require(lists, f"{root} has no labels for subject P{subject}. MSRA has nine, P0 to P8.")
@@ -85,5 +88,5 @@ def read_msra(root: Path, subject: int) -> Frames:
 
 def held_out_frames(name: str, root: Path, fold: int | None) -> Frames:
     if name != "msra":
-        return {"nyu": read_nyu, "icvl": read_icvl}[name](root, "test")
+        return SPLIT_READERS[name](root, "test")
     return Frames.joined([read_msra(root, subject) for subject in (range(MSRA_SUBJECTS) if fold is None else [fold])])

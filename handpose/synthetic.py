@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from handpose.config import RenderHandsConfig
+from handpose.figures import hands_contact_sheet
 from handpose.records import CHUNK_ROWS, KIND, Record, cloud_record, record_fields, scene_record, stacked
 from handpose.segmentation import SCENE_PIXELS
 from posecore.errors import explained_os_errors
@@ -13,7 +14,6 @@ from posecore.files import Json, asset
 from posecore.filling import fill_shard, summary
 from posecore.processes import Workers, usable_cores
 from posecore.sequences import generator
-from posecore.store import Store
 from posecore.store_writer import SOURCE, matching_manifest, publish, require_space, staging
 from render.config import shard_of
 from render.gl.context import shared_context
@@ -36,12 +36,6 @@ class HandSampler:
             cloud_record(*view, joints, random) for view, joints in zip(views.close_ups, views.joints_mm, strict=True)
         ]
         return stacked(clouds) | scene_record(views.scenes, views.scene_joints_px)
-
-
-def _preview(store: Store) -> None:
-    from handpose.figures import hands_contact_sheet
-
-    hands_contact_sheet(store)
 
 
 @explained_os_errors()
@@ -67,4 +61,6 @@ def render_hands(config: RenderHandsConfig) -> Json:
         wrote = fill_shard(
             folder, manifest, shard, workers, partial(HandSampler, gpu=config.gpu), overwrite=config.overwrite
         )
-    return summary(folder, manifest, _preview, redraw=wrote) | {"seconds": round(time.perf_counter() - started, 2)}
+    return summary(folder, manifest, hands_contact_sheet, redraw=wrote) | {
+        "seconds": round(time.perf_counter() - started, 2)
+    }

@@ -1,4 +1,4 @@
-"""The settings that every training command shares. Importing this module loads no numerical library."""
+"""The settings that several commands share. Importing this module loads no numerical library."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,6 +10,14 @@ from tyro.conf import arg
 from posecore.errors import PosewrightError, require
 
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
+
+
+def check_seed(seed: int) -> None:
+    require(0 <= seed < 2**63, "--seed is a whole number from 0.")
+
+
+def check_workers(workers: int | None) -> None:
+    require(workers is None or 1 <= workers <= 512, "--workers is from 1 to 512.")
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ class TrainingOptions:
         self.gpu_indices()
         require(self.gpus is None or self.processes is None, "Give --gpus or --processes, not both.")
         require(self.precision in ("auto", "bf16", "fp16", "fp32"), "--precision is auto, bf16, fp16 or fp32.")
-        require(0 <= self.seed < 2**63, "--seed is a whole number from 0.")
+        check_seed(self.seed)
         for name, most in (("processes", 256), ("epochs", 1e6), ("batch_size", 2**16), ("learning_rate", math.inf)):
             value = getattr(self, name)
             limit = f" and at most {most:,.0f}" if most < math.inf else ""

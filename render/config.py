@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from tyro.conf import Positional, arg
 
+from posecore.config import check_seed, check_workers
 from posecore.errors import PosewrightError, require
 
 DEFAULT_COUNT = 70_000
@@ -90,9 +91,9 @@ class RenderConfig:
         check_layers(self.layers)
         require(self.up in ("x", "y", "z", "-x", "-y", "-z"), "--up is x, y, z, -x, -y or -z.")
         require(self.count is None or 1 <= self.count <= MAX_COUNT, f"--count is from 1 to {MAX_COUNT:,}.")
-        require(0 <= self.seed < 2**63, "--seed is a whole number from 0.")
+        check_seed(self.seed)
         require(self.classes is None or 1 <= self.classes <= 1000, "--classes is from 1 to 1000.")
-        require(self.workers is None or 1 <= self.workers <= 512, "--workers is from 1 to 512.")
+        check_workers(self.workers)
         require(0 <= (self.shift or 0) <= min(self.size) / 2, "--shift is from 0 to half of --size, in pixels.")
         require(self.randomize or not self.backgrounds, "--backgrounds needs --randomize. Add it.")
         for name in ("yaw", "pitch", "roll", "scale"):

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from posecore.camera import Camera
-from posecore.geometry import frame_around, rotation_about, rotation_from_z, sphere_directions
+from posecore.geometry import frame_around, rotation_about, sphere_directions
 from posecore.pictures import psnr_db
 from posecore.sequences import even_rows
 from render.baking import Baker
@@ -18,6 +18,7 @@ from render.meshes.polygons import compact
 from render.meshes.simplification import simplify
 from render.meshes.surface import Sides, Surface, build_surface
 from render.meshes.topology import weld
+from render.poses import place
 from render.variation import sample_looks
 
 EXACT_SAMPLES = 8
@@ -66,10 +67,9 @@ class _Search:
 
         count = 40 if self._pixels <= 64**2 else 20 if self._pixels <= 256**2 else 8
         roll, scale = even_rows(0, "probes", np.arange(count), 2).T
-        ray = camera.rays(camera.middle)
         views = rotation_about((0, 0, 1), 2 * np.pi * roll) @ frame_around(sphere_directions(count))
-        distance = camera.fitting_distance / (scales[0] + (scales[1] - scales[0]) * scale)
-        self._poses = np.dstack([rotation_from_z(ray) @ views, distance[:, None] * ray])
+        probes = place(views, scales[0] + (scales[1] - scales[0]) * scale, np.zeros((count, 2)), camera)
+        self._poses = np.dstack([probes.rotation, probes.centre])
         self._looks = sample_looks(count) if varied else None
         self._exact = self._draw(self._loaded, EXACT_SAMPLES, cull=False)
         covered = (self._exact.reshape(count, self._pixels, -1) > 0).any(-1).mean()

@@ -80,7 +80,10 @@ class Sweep:
 
     @property
     def scales(self) -> tuple[float, float]:
-        return self.ranges["scale"][0], self.ranges["scale"][:2][-1]
+        return self._bounds("scale")
+
+    def _bounds(self, name: str) -> tuple[float, float]:
+        return self.ranges[name][0], self.ranges[name][:2][-1]
 
     def _steps(self) -> dict[str, int]:
         """How many values each stepped range has. A full turn leaves out its end, which repeats its start."""
@@ -125,14 +128,14 @@ class Sweep:
 
     def turntable(self, frames: int) -> tuple[np.ndarray, float]:
         """Rotations through the range of yaw, as upright as the other ranges allow, and a scale for them."""
-        yaw, pitch, roll = ((self.ranges[name][0], self.ranges[name][:2][-1]) for name in ("yaw", "pitch", "roll"))
+        yaw, pitch, roll = map(self._bounds, ("yaw", "pitch", "roll"))
         angles = np.linspace(*yaw, frames, endpoint=False), np.clip(15.0, *pitch), np.clip(0.0, *roll)
         return view_rotation(*angles, self.up), float(np.interp(0.8, (0, 1), self.scales))
 
     def _spread(self, fractions: np.ndarray) -> dict[str, np.ndarray]:
         values = {}
         for fraction, name in zip(fractions.T, FULL_RANGES, strict=False):
-            low, high = self.ranges[name][0], self.ranges[name][:2][-1]
+            low, high = self._bounds(name)
             if name == "pitch" and low >= -90 and high <= 90:  # Even in its sine is even over the sphere.
                 low, high = np.sin(np.radians([low, high]))
                 values[name] = np.degrees(np.arcsin(low + (high - low) * fraction))
