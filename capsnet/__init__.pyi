@@ -1,11 +1,17 @@
 from .config import DemoConfig as DemoConfig
 from .config import EvaluateConfig as EvaluateConfig
+from .config import ExportConfig as ExportConfig
+from .config import PredictConfig as PredictConfig
 from .config import ReconstructConfig as ReconstructConfig
 from .config import TrainConfig as TrainConfig
 from .demonstration import demo as demo
+from .estimator import Pose as Pose
+from .estimator import PoseEstimator as PoseEstimator
 from .evaluation import evaluate as evaluate
+from .exporting import export as export
 from .model import Architecture as Architecture
 from .model import CapsNet as CapsNet
+from .prediction import predict as predict
 from .reconstruction import reconstruct as reconstruct
 from .trained import TrainedCapsNet as TrainedCapsNet
 from .training import train as train

@@ -1,13 +1,19 @@
 """The settings of the commands in this package. Importing this module loads no numerical library."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, arg
 
 from posecore.config import TrainingOptions
 from posecore.errors import require
+from render.config import as_tuple
 
 SMALLEST_IMAGE, LARGEST_IMAGE = 17, 128
+Body = Literal["paper", "deep", "cnn"]
 
 
 @dataclass(frozen=True)
@@ -17,31 +23,39 @@ class Preset:
     """How many samples are trained on, so that the time is the same for data sets of any size."""
     batch_size: int
     learning_rate: float
+    body: Body = "paper"
+    poses: bool = True
 
 
 PRESETS = {
     "default": Preset(channels=256, samples=300_000, batch_size=128, learning_rate=3e-3),
     "quick": Preset(channels=64, samples=240_000, batch_size=128, learning_rate=3e-3),
+    "deep": Preset(channels=256, samples=1_200_000, batch_size=128, learning_rate=3e-3, body="deep"),
+    "cnn": Preset(channels=256, samples=1_200_000, batch_size=128, learning_rate=3e-3, body="cnn"),
+    "sabour": Preset(channels=256, samples=720_000, batch_size=128, learning_rate=1e-3, poses=False),
 }
 MOST_PRESET_EPOCHS = 60
 
 
 @dataclass
 class TrainConfig(TrainingOptions):
-    """Train a capsule network on a rendered data set. Run it again after an interruption, and it continues."""
+    """Train a capsule network on a rendered data set or IDX files. Run it again, and it continues."""
 
-    preset: Literal["default", "quick"] = "default"
-    """default is the paper's network; quick is a quarter as wide and three times as fast."""
+    preset: Literal["auto", "default", "quick", "deep", "cnn", "sabour"] = "auto"
+    """default is the paper's network with a pose head; quick is a quarter as wide; deep has a residual stem, for
+    photographs; cnn is that without capsules; sabour is the paper's classifier. auto takes deep for data rendered with
+    --randomize, sabour for IDX files, and else default."""
     channels: int | None = None
-    """The width of both convolutions, a multiple of 8. Default: the preset's."""
+    """The width of the last convolutions, a multiple of 8. Default: the preset's."""
     routing_passes: int = 3
     """Passes of dynamic routing."""
     image_size: int | None = None
-    """The side that images are resized to. Default: the data set's own from 17 to 32 pixels, else 28."""
+    """The side that images are resized to. Default: the data set's own from 17 to 32 pixels, else 28; for deep and
+    cnn, its own up to 48."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.preset in PRESETS, f"--preset is one of {', '.join(PRESETS)}.")
+        require(self.preset in ("auto", *PRESETS), f"--preset is one of auto, {', '.join(PRESETS)}.")
         require(
             self.channels is None or (8 <= self.channels <= 1024 and self.channels % 8 == 0),
             "--channels is a multiple of 8, from 8 to 1024.",
@@ -60,11 +74,83 @@ class EvaluateConfig:
     run: Path
     """The folder that training wrote."""
     data: Path | None = None
-    """A data set of the same models and camera. Default: the one that the run was trained on."""
+    """Renders of the same models and camera, IDX files, or a BOP data set. Default: what the run was trained on."""
     out: Path | None = None
     """The folder for the pictures and scores.json. Default: the run's, or one inside it for another data set."""
     overwrite: bool = False
     """Replace other results in --out."""
+    object: Annotated[int | None, arg(metavar="ID")] = None
+    """In a BOP data set, the object to score. Default: those that have the shape of the run's models."""
+    min_visible: Annotated[float | None, arg(metavar="SHARE")] = None
+    """In a BOP data set, leave out instances of which less than this is visible. Default: 0.1, as BOP does."""
+    refine: bool = False
+    """Improve each pose by rendering and comparing. Needs OpenGL."""
+
+    def __post_init__(self) -> None:
+        require(0 <= (self.min_visible or 0) <= 1, "--min-visible is a share from 0 to 1, such as 0.9.")
+
+
+def checked_box(box: Sequence[float] | None) -> tuple[float, float, float, float] | None:
+    if box is None:
+        return None
+    require(len(box) == 4 and all(map(math.isfinite, box)), "A box is four numbers: X Y W H.")
+    x, y, width, height = map(float, box)
+    require(min(width, height) >= 1, "A box is X Y W H in pixels, not shares of the image, and at least 1x1.")
+    return x, y, width, height
+
+
+@dataclass
+class PredictConfig:
+    """Find an object's rotation and translation in photographs, and draw its mesh over them."""
+
+    images: Positional[tuple[Path, ...]]
+    """Pictures, or folders of them."""
+    run: Path = Path("bracket")
+    """The folder that training wrote, or bracket for the bundled weights."""
+    box: Annotated[tuple[float, float, float, float] | None, arg(metavar="X Y W H")] = None
+    """Around the object, in pixels: the top left corner, the width and the height. On a plain background, leave out."""
+    intrinsics: Annotated[tuple[float, float, float, float] | None, arg(metavar="FX FY CX CY")] = None
+    """The camera, in pixels. Default: the focal length in the file's EXIF; without one, there is no translation."""
+    refine: bool = False
+    """Improve each pose by rendering and comparing. Needs OpenGL."""
+    model: Annotated[str | None, arg(metavar="NAME")] = None
+    """Which of the run's models the object is. Default: the network decides."""
+    no_overlay: bool = False
+    """Write only poses.json."""
+    out: Path | None = None
+    """The folder for poses and pictures. Default: a new one under predictions/."""
+    overwrite: bool = False
+    """Replace other results in --out."""
+
+    def __post_init__(self) -> None:
+        self.images, self.box = tuple(map(Path, as_tuple(self.images))), checked_box(self.box)
+        require(self.images, "Give at least one picture or folder.")
+        if self.intrinsics is not None:
+            self.intrinsics = tuple(map(float, self.intrinsics))  # type: ignore[assignment]
+
+
+@dataclass(kw_only=True)
+class ExportConfig:
+    """Write a data set or a trained network in a format that other tools read."""
+
+    data: Path | None = None
+    """The folder that `render` wrote."""
+    run: Path | None = None
+    """The folder that `train-capsnet` wrote."""
+    format: Literal["npz", "idx", "png", "bop", "onnx"]
+    """For data: Keras's MNIST archive, MNIST's IDX files, PNG files with a CSV, or BOP. For a run: onnx."""
+    out: Path | None = None
+    """The file (npz, onnx) or folder to write. Default: under exports/."""
+    unit: Literal["mm", "cm", "m", "in"] | None = None
+    """For BOP, the unit of the mesh files. Default: what the file states, else m below a diameter of 5, else mm."""
+    overwrite: bool = False
+    """Replace an earlier export."""
+
+    def __post_init__(self) -> None:
+        if self.format == "onnx":
+            require(self.run and not (self.data or self.unit), "--format onnx takes --run, and no --data or --unit.")
+        else:
+            require(self.data and not self.run, f"--format {self.format} takes --data. For --run, the format is onnx.")
 
 
 @dataclass

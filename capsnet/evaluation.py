@@ -1,6 +1,5 @@
 """The `evaluate` command."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +7,11 @@ import numpy as np
 from capsnet.config import EvaluateConfig
 from capsnet.objective import model_symmetries
 from capsnet.plots import draw_confusion, draw_curves, draw_errors
-from capsnet.trained import BATCH, TrainedCapsNet
-from posecore.camera import Camera
+from capsnet.trained import BATCH, Reading, TrainedCapsNet
+from posecore.bop import is_bop
 from posecore.console import progress
 from posecore.devices import keep_freed_memory
-from posecore.errors import explained_os_errors
+from posecore.errors import explained_os_errors, require
 from posecore.files import Json, write_json
 from posecore.geometry import unit
 from posecore.pictures import psnr_db
@@ -23,69 +22,82 @@ from posecore.store import Store
 from render.poses import yaw_and_pitch
 
 PICTURES = CURVES, CONFUSION, ERRORS = "curves.png", "confusion.png", "errors.png"
+Columns = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Measurements:
-    """One value for each test image."""
+class _PoseMeter:
+    def __init__(self, trained: TrainedCapsNet, store: Store, refine: bool) -> None:
+        self._trained, self._store, self._symmetries = trained, store, model_symmetries(trained.manifest)
+        self._refiner = None
+        if refine:
+            from capsnet.refiner import Refiner
 
-    label: np.ndarray
-    estimated_label: np.ndarray
-    rotation_deg: np.ndarray
-    scale_error: np.ndarray
-    squared_error: np.ndarray
-    scale: np.ndarray
-    direction: np.ndarray
+            self._refiner = Refiner(trained)
 
-    def scores(self) -> Json:
-        return {
-            "count": len(self.label),
-            "class_accuracy": float(np.mean(self.label == self.estimated_label)),
-            "rotation_median_deg": float(np.median(self.rotation_deg)),
-            "rotation_mean_deg": float(np.mean(self.rotation_deg)),
-            "accuracy_15deg": float(np.mean(self.rotation_deg <= 15)),
-            "scale_error_median": float(np.median(self.scale_error)),
-            "reconstruction_psnr_db": psnr_db(float(np.mean(self.squared_error))),
-        }
+    def measure(self, rows: slice, reading: Reading) -> Columns:
+        trained, camera, symmetries, split = (
+            self._trained,
+            self._trained.camera,
+            self._symmetries,
+            self._store.split("test"),
+        )
+        label, rotation, scale, centre_px = (split[name][rows] for name in ("label", "rotation", "scale", "centre_px"))
+        poses, several = np.dstack([reading.rotation, reading.centre]), len(symmetries) > 1
+        if self._refiner:
+            poses = self._refiner.on_renders(split["image"][rows], reading.label * several, poses)
+        angle = np.empty(len(label))
+        for index in np.unique(label * several):
+            own = label * several == index
+            angle[own] = symmetries[index].error(poses[own, :, :3], rotation[own])
+        direction = unit(-np.einsum("nij,ni->nj", rotation, camera.rays(centre_px)))
+        if self._store.manifest["regions"] != trained.manifest["regions"]:  # The classes are the run's own regions.
+            label = region_of(direction, np.array(trained.manifest["regions"]), symmetries[0])
+        scale_error = np.abs(camera.fitting_distance / np.linalg.norm(poses[..., 3], axis=1) / scale - 1)
+        errors = {"rotation_deg": np.degrees(angle), "scale_error": scale_error}
+        return errors | {"label": label, "scale": scale, "direction": direction}
 
 
-def measure(trained: TrainedCapsNet, store: Store) -> Measurements:
-    split, symmetries = store.split("test"), model_symmetries(trained.manifest)
-    camera, count, parts = Camera(**store.manifest["settings"]["camera"]), len(split["image"]), []
+def measure(trained: TrainedCapsNet, store: Store, *, refine: bool = False) -> Columns:
+    """Values for each test image. Those on poses are there if both the run and the data set have poses."""
+    split, parts = store.split("test"), []
+    has_poses = trained.network.architecture.poses and "rotation" in split
+    require(has_poses or not refine, "--refine needs a run and a data set that have poses.")
+    meter, count = _PoseMeter(trained, store, refine) if has_poses else None, len(split["image"])
     with progress("Evaluating", count) as report:
         for start in range(0, count, BATCH):
-            truth = {name: split[name][start : start + BATCH] for name in ("image", "label", "rotation", "scale")}
-            rays = camera.rays(split["centre_px"][start : start + BATCH])
-            direction = unit(-np.einsum("nij,ni->nj", truth["rotation"], rays))
-            estimates = trained.estimate(truth["image"])
-            label, model = truth["label"], truth["label"] * (len(symmetries) > 1)
-            if store.manifest["regions"] != trained.manifest["regions"]:  # The classes are the run's own regions.
-                label = region_of(direction, np.array(trained.manifest["regions"]), symmetries[0])
-            angle = np.empty(len(label))
-            for index in np.unique(model):
-                own = model == index
-                angle[own] = symmetries[index].error(estimates.rotation[own], truth["rotation"][own])
-            difference = trained.decode(estimates.capsules, estimates.label) - trained.as_seen(truth["image"])
-            errors = (
-                np.degrees(angle),
-                np.abs(estimates.scale / truth["scale"] - 1),
-                np.square(difference).mean((1, 2, 3)),
-            )
-            parts.append((label, estimates.label, *errors, truth["scale"], direction))
-            report(start + len(label), "")
-    return Measurements(*map(np.concatenate, zip(*parts, strict=True)))
+            reading = trained.look_at(store, rows := slice(start, start + BATCH))
+            difference = trained.decode(reading.capsules, reading.label) - trained.as_seen(reading.seen)
+            part = {"estimated_label": reading.label, "squared_error": np.square(difference).mean((1, 2, 3))}
+            pose_errors = meter.measure(rows, reading) if meter and isinstance(reading, Reading) else {}
+            parts.append({"label": split["label"][rows]} | part | pose_errors)
+            report(start + len(difference), "")
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def report_on(trained: TrainedCapsNet, store: Store, out: Path) -> Json:
+def scores_of(measured: Columns) -> Json:
+    angles, scales = measured.get("rotation_deg"), measured.get("scale_error")
+    return {
+        "count": len(measured["label"]),
+        "class_accuracy": float(np.mean(measured["label"] == measured["estimated_label"])),
+        "rotation_median_deg": None if angles is None else float(np.median(angles)),
+        "rotation_mean_deg": None if angles is None else float(np.mean(angles)),
+        "accuracy_15deg": None if angles is None else float(np.mean(angles <= 15)),
+        "scale_error_median": None if scales is None else float(np.median(scales)),
+        "reconstruction_psnr_db": psnr_db(float(np.mean(measured["squared_error"]))),
+    }
+
+
+def report_on(trained: TrainedCapsNet, store: Store, out: Path, *, refine: bool = False) -> Json:
     """Measure, and write the pictures and then the scores into `out`."""
-    measured, models = measure(trained, store), trained.manifest["models"]
+    measured, models = measure(trained, store, refine=refine), trained.manifest.get("models", [])
     classes = trained.network.architecture.classes
     names = [model["name"] for model in models] if len(models) > 1 else list(map(str, range(classes)))
-    yaw, pitch = yaw_and_pitch(measured.direction, store.manifest["settings"]["sweep"]["up"])
     draw_curves(trained.run.metrics(), out / CURVES)
-    draw_confusion(measured.label, measured.estimated_label, names, out / CONFUSION)
-    draw_errors(measured.rotation_deg, measured.scale_error, yaw, pitch, measured.scale, out / ERRORS)
-    scores = measured.scores()
+    draw_confusion(measured["label"], measured["estimated_label"], names, out / CONFUSION)
+    if "direction" in measured:
+        yaw, pitch = yaw_and_pitch(measured["direction"], store.manifest["settings"]["sweep"]["up"])
+        draw_errors(measured["rotation_deg"], measured["scale_error"], yaw, pitch, measured["scale"], out / ERRORS)
+    scores = scores_of(measured) | ({"boxes_given": True} if trained.takes_boxes and "direction" in measured else {})
     write_json(out / SCORES, scores)
     return scores
 
@@ -94,14 +106,20 @@ def default_folder(trained: TrainedCapsNet, store: Store) -> Path:
     """Results on another data set do not take the place of the run's own."""
     identity = data_identity(store)
     if identity == trained.run.description["settings"]["data"]:
-        return trained.run.folder
-    return trained.run.folder / f"on-{store.folder.resolve().name}-{identity[:6]}"
+        return trained.results_home
+    return trained.results_home / f"on-{store.folder.resolve().name}-{identity[:6]}"
 
 
 @explained_os_errors()
 def evaluate(config: EvaluateConfig) -> Json:
     keep_freed_memory(everything=True)
+    if config.data and is_bop(Path(config.data)):
+        from capsnet.bop_evaluation import evaluate_bop
+
+        return evaluate_bop(config, Path(config.data))
     trained = TrainedCapsNet(config.run)
     store = trained.open_data(config.data)
-    with results_folder(config, [SCORES, *PICTURES], default_folder(trained, store)) as out:
-        return report_on(trained, store, out) | {"pictures": str(out)}
+    require(config.object is None and config.min_visible is None, "--object and --min-visible are only for BOP data.")
+    default = default_folder(trained, store) / ("refined" if config.refine else "")
+    with results_folder(config, [SCORES, *PICTURES], default) as out:
+        return report_on(trained, store, out, refine=config.refine) | {"pictures": str(out)}

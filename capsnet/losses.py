@@ -2,14 +2,13 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 PRESENT, ABSENT, ABSENT_WEIGHT = 0.9, 0.1, 0.5
 
 
 def margin_loss(lengths: Tensor, label: Tensor) -> Tensor:
     """Equation 4 of Sabour et al., for capsule lengths (batch, classes)."""
-    present = F.one_hot(label, lengths.shape[1])
+    present = (label[:, None] == torch.arange(lengths.shape[1], device=label.device)).to(lengths.dtype)
     short, long = (PRESENT - lengths).relu().square(), (lengths - ABSENT).relu().square()
     return (present * short + ABSENT_WEIGHT * (1 - present) * long).sum(1)
 

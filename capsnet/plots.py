@@ -18,7 +18,7 @@ def draw_curves(metrics: list[Json], path: Path) -> None:
         "rotation": "Rotation loss",
         "reconstruction": "Reconstruction loss",
     }
-    draw_history(metrics, titles, path)
+    draw_history(metrics, {key: title for key, title in titles.items() if all(key in row for row in metrics)}, path)
 
 
 def draw_confusion(label: np.ndarray, estimate: np.ndarray, names: list[str], path: Path) -> None:

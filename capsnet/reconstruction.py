@@ -6,11 +6,12 @@ from PIL import Image
 from capsnet.config import ReconstructConfig
 from capsnet.evaluation import default_folder
 from capsnet.model import CAPSULE_WIDTH
-from capsnet.trained import Estimates, TrainedCapsNet
+from capsnet.trained import Look, TrainedCapsNet
 from posecore.console import say
 from posecore.errors import PosewrightError, explained_os_errors
 from posecore.files import Json
 from posecore.geometry import angle_between
+from posecore.idx import IDX_KIND
 from posecore.pictures import mosaic, save_animation, save_png
 from posecore.results import results_folder
 from posecore.store import Store
@@ -27,25 +28,22 @@ def _bytes(images: np.ndarray) -> np.ndarray:
     return np.rint(255 * images).astype(np.uint8)
 
 
-def _pairs(trained: TrainedCapsNet, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    estimates = trained.estimate(images)
-    return _bytes(trained.as_seen(images)), _bytes(trained.decode(estimates.capsules, estimates.label))
+def _pairs(trained: TrainedCapsNet, look: Look) -> tuple[np.ndarray, np.ndarray]:
+    return _bytes(trained.as_seen(look.seen)), _bytes(trained.decode(look.capsules, look.label))
 
 
-def originals_above_reconstructions(trained: TrainedCapsNet, images: np.ndarray) -> Image.Image:
-    columns = min(COLUMNS, len(images))
-    rows = [
-        each.reshape(-1, columns, *each.shape[1:])
-        for each in _pairs(trained, images[: len(images) // columns * columns])
-    ]
+def originals_above_reconstructions(trained: TrainedCapsNet, look: Look) -> Image.Image:
+    count = len(look.capsules)
+    columns = min(COLUMNS, count)
+    rows = [each[: count // columns * columns].reshape(-1, columns, *each.shape[1:]) for each in _pairs(trained, look)]
     return mosaic(np.stack(rows, 1).reshape(-1, *rows[0].shape[2:]), columns)
 
 
-def dimension_sweep(trained: TrainedCapsNet, estimates: Estimates) -> Image.Image:
+def dimension_sweep(trained: TrainedCapsNet, capsules: np.ndarray) -> Image.Image:
     """A row for each dimension of the most confident capsule; along the row, that dimension changes."""
-    best = np.linalg.norm(estimates.capsules, axis=-1).max(1).argmax()
+    best, label = divmod(np.linalg.norm(capsules, axis=-1).argmax(), capsules.shape[1])
     changes = (np.eye(CAPSULE_WIDTH)[:, None] * SWEEP[:, None]).reshape(-1, 1, CAPSULE_WIDTH).astype(np.float32)
-    drawn = trained.decode(estimates.capsules[best] + changes, np.full(len(changes), estimates.label[best]))
+    drawn = trained.decode(capsules[best] + changes, np.full(len(changes), label))
     return mosaic(_bytes(drawn), len(SWEEP), tile_pixels=56)
 
 
@@ -69,9 +67,11 @@ def reconstruct(config: ReconstructConfig) -> Json:
     trained = TrainedCapsNet(config.run)
     store = trained.open_data(config.data)
     with results_folder(config, PICTURES, default_folder(trained, store)) as out:
-        images = store.split("test")["image"][: COLUMNS * ROWS]
-        save_png(originals_above_reconstructions(trained, images), out / RECONSTRUCTIONS)
-        save_png(dimension_sweep(trained, trained.estimate(images)), out / DIMENSIONS)
-        frames = np.stack(_pairs(trained, turntable_images(store)), 1)
+        look = trained.look_at(store, slice(COLUMNS * ROWS))
+        save_png(originals_above_reconstructions(trained, look), out / RECONSTRUCTIONS)
+        save_png(dimension_sweep(trained, look.capsules), out / DIMENSIONS)
+        if store.manifest["kind"] == IDX_KIND:
+            return {name.partition(".")[0]: str(out / name) for name in (RECONSTRUCTIONS, DIMENSIONS)}
+        frames = np.stack(_pairs(trained, trained.look(turntable_images(store))), 1)
         save_animation([mosaic(pair, 2, tile_pixels=224) for pair in frames], out / TURNTABLE)
     return {name.partition(".")[0]: str(out / name) for name in PICTURES}

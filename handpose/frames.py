@@ -1,8 +1,6 @@
 """Depth frames as cameras and data sets store them."""
 
 import os
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,23 +25,6 @@ class DepthFrame:
     """(height, width), in the file's unit."""
     intrinsics: tuple[float, float, float, float] | None = None
     """Known for the formats that belong to one data set."""
-
-
-def natural_order(path: Path) -> list[str | int]:
-    """Frame 2 comes before frame 10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]
-
-
-def find_frames(paths: Sequence[Path]) -> list[Path]:
-    frames = []
-    for path in paths:
-        require(path.exists(), f"There is no file or folder {path}.")
-        inside = [path]
-        if path.is_dir():
-            inside = [p for p in path.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith(".")]
-            require(inside, f"The folder {path} holds no depth frames ({', '.join(SUFFIXES)}).")
-        frames += sorted(inside, key=natural_order)
-    return frames
 
 
 def read_depth(path: str | os.PathLike[str]) -> DepthFrame:

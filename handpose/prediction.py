@@ -8,10 +8,11 @@ from PIL import Image
 from handpose.config import PredictHandConfig, unit_in_mm
 from handpose.estimator import HandEstimator
 from handpose.figures import overlay
-from handpose.frames import find_frames, read_depth
+from handpose.frames import SUFFIXES, read_depth
 from posecore.console import progress, say
 from posecore.errors import PosewrightError, explained_os_errors, require
 from posecore.files import Json, write_json
+from posecore.inputs import distinct_stems, find_files
 from posecore.pictures import save_animation, save_png
 from posecore.results import results_folder
 
@@ -19,15 +20,10 @@ JOINTS, ANIMATION = "joints.json", "animation.gif"
 MOST_ANIMATION_FRAMES = 300
 
 
-def _picture_names(frames: list[Path]) -> list[str]:
-    stems = [path.stem for path in frames]
-    return stems if len(set(stems)) == len(stems) else [f"{index:05d}-{stem}" for index, stem in enumerate(stems)]
-
-
 @explained_os_errors()
 def predict_hand(config: PredictHandConfig) -> list[Json]:
     """An entry for each frame. Among several, one that cannot be used gets a reason, and the others go on."""
-    frames = find_frames(config.depth)
+    frames = find_files(config.depth, SUFFIXES, "depth frames")
     owned = [JOINTS, ANIMATION, "*-overlay.png", "*-fields.png"]
     results = results_folder(config, owned, Path("predictions"), numbered=True)
     estimator = HandEstimator(config.run, finder=config.finder)
@@ -35,7 +31,7 @@ def predict_hand(config: PredictHandConfig) -> list[Json]:
     film: list[Image.Image] = []
     failures, every = [], math.ceil(len(frames) / MOST_ANIMATION_FRAMES)
     with results as out, progress("Predicting", len(frames), visible=len(frames) > 1) as done:
-        for index, (path, name) in enumerate(zip(frames, _picture_names(frames), strict=True)):
+        for index, (path, name) in enumerate(zip(frames, distinct_stems(frames), strict=True)):
             try:
                 frame = read_depth(path)
                 intrinsics = config.intrinsics or frame.intrinsics

@@ -32,6 +32,11 @@ class Camera:
         focal = min(width, height) / 2 / math.tan(math.radians(field_of_view_deg) / 2)
         return cls(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
 
+    def enlarged(self, factor: int) -> "Camera":
+        """The same view with `factor` times as many pixels in each direction."""
+        cx, cy = (factor * (each + 0.5) - 0.5 for each in (self.cx, self.cy))
+        return Camera(factor * self.width, factor * self.height, factor * self.fx, factor * self.fy, cx, cy)
+
     @property
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])

@@ -33,6 +33,8 @@ class Recipe:
     weight_decay: float = 0.0
     orthogonal: bool = False
     """Train the hidden matrices with Muon, which orthogonalises their updates, and only the rest with Adam."""
+    decay_to: float | None = None
+    """If set, the rate starts at its peak and decays exponentially to this share of it."""
 
     def steps(self, samples: int) -> int:
         return math.ceil(self.epochs * samples / self.batch_size)
@@ -40,6 +42,8 @@ class Recipe:
     def rate(self, step: int, steps: int) -> float:
         if self.drop_at is not None:
             return self.learning_rate / (1 if step < self.drop_at * steps else 10)
+        if self.decay_to is not None:
+            return self.learning_rate * self.decay_to ** (step / steps)
         rising, falling = (step + 1) / (self.warm_up * steps), (steps - step) / ((1 - self.warm_up) * steps)
         return self.learning_rate * min(rising, falling, 1)
 

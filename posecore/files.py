@@ -67,11 +67,12 @@ def damaged(path: Path, cause: object) -> PosewrightError:
     return PosewrightError(f"{path} is damaged ({cause}). Restore it from a copy, or make it again.")
 
 
-def read_arrays(path: Path) -> dict[str, Any]:
+def read_arrays(path: Path, names: Collection[str] = ()) -> dict[str, Any]:
+    """The named arrays of an NPZ file, or all."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            return dict(archive)
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            return {name: archive[name] for name in names or archive}
+    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged(path, error) from error
 
 

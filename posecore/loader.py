@@ -27,7 +27,11 @@ class Loader:
 
     def take(self, rows: np.ndarray) -> Batch:
         rows = rows if self._rows is None else self._rows[rows]
-        batch = {name: torch.from_numpy(column[rows]) for name, column in self._columns.items()}
+        return self.place({name: column[rows] for name, column in self._columns.items()})
+
+    def place(self, arrays: Mapping[str, np.ndarray]) -> Batch:
+        """Arrays as tensors on the device, without waiting for the copy."""
+        batch = {name: torch.from_numpy(values) for name, values in arrays.items()}
         if self._device.type == "cpu":
             return batch
         return {name: values.pin_memory().to(self._device, non_blocking=True) for name, values in batch.items()}

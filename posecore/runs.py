@@ -9,9 +9,11 @@ from pathlib import Path
 
 from posecore.errors import PosewrightError, require
 from posecore.files import Json, changed_settings, locked, read_versioned, remove, replacing, require_own, write_json
+from posecore.idx import open_data_set
 from posecore.store import MANIFEST, Store, read_manifest
+from posecore.store_writer import SOURCE
 
-FORMAT, VERSION = "posewright-run", 1
+FORMAT, VERSION = "posewright-run", 2
 DESCRIPTION, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
 METRICS, SCORES, STAGES = "metrics.jsonl", "scores.json", "stages"
 
@@ -57,6 +59,9 @@ class Run(Stage):
             f"{self.folder} is not a run: it has no {DESCRIPTION}. Give the folder that training wrote.",
         )
         self.description = read_versioned(self.folder / DESCRIPTION, FORMAT, VERSION, ("kind", "settings", "data"))
+        if self.description["version"] == 1 and self.description["kind"] == "capsnet":
+            settings = self.description["settings"]
+            settings["architecture"] = {"body": "paper", "poses": True} | settings["architecture"]
 
     def require_finished(self, kind: str) -> None:
         require(
@@ -64,17 +69,17 @@ class Run(Stage):
         )
         require(self.finished, f"{self.folder} is unfinished. Run the command that started it again, and it continues.")
 
-    def training_data(self) -> Store:
+    def training_data(self, remedy: str = "Give --data.") -> Store:
         """The data set that the run was trained on, even if the two were moved together."""
         places = self.description["data"]["places"]
         for place in places:
             try:
-                store = Store(os.path.normpath(self.folder.resolve() / place))
+                store = open_data_set(os.path.normpath(self.folder.resolve() / place))
             except PosewrightError:
                 continue
             if data_identity(store) == self.description["settings"]["data"]:
                 return store
-        raise PosewrightError(f"The data set of {self.folder} is no longer at {places[-1]}. Give --data.")
+        raise PosewrightError(f"The data set of {self.folder} is no longer at {places[-1]}. {remedy}")
 
 
 @contextmanager
@@ -96,7 +101,7 @@ def claim_run(
                 f"{folder} holds a run with other settings ({changes}). Choose another --out, or add --overwrite.",
             )
             if fresh := bool(changes) or (overwrite and old.finished):
-                for name in (CHECKPOINT, STAGES, SCORES, WEIGHTS, METRICS, *outputs):
+                for name in (CHECKPOINT, STAGES, SCORES, WEIGHTS, METRICS, SOURCE, *outputs):
                     remove(folder / name)
         if fresh:
             place = store.folder.resolve()

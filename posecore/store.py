@@ -121,4 +121,4 @@ class Store:
 
     def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:
         """Travel to other processes as a path, not as a copy of the arrays."""
-        return Store, (self.folder,)
+        return type(self), (self.folder,)

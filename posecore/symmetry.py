@@ -69,6 +69,19 @@ class Symmetry:
             return 2 * np.arcsin(np.minimum(np.min(chords, 0) / 2, 1))
         return np.min([angle_between(estimate, truth @ turn) for turn in self.rotations], 0)
 
+    def nearest(self, rotations: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """The look-alike of each rotation (n, 3, 3) that is nearest to `reference` (3, 3)."""
+        if len(self.continuous_axes) > 1:
+            return np.broadcast_to(reference, rotations.shape)
+        options = rotations[:, None] @ self.rotations
+        if len(self.continuous_axes):
+            # After a turn by a about the axis, the trace of referenceᵀ R is a constant plus p cos a + q sin a.
+            axis = self.continuous_axes[0]
+            turns = rotation_about(axis, np.pi / 2 * np.arange(4))
+            traces = np.einsum("ij,ngik,tkj->tng", reference, options, turns)
+            options = options @ rotation_about(axis, np.arctan2(traces[1] - traces[3], traces[0] - traces[2]))
+        return options[np.arange(len(options)), angle_between(options, reference).argmin(1)]
+
     def alike_directions(self, directions: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """For each direction (n, 3) and target (k, 3), the look-alike of the direction nearest to it: (n, k, 3)."""
         if len(self.continuous_axes) > 1:

@@ -33,6 +33,10 @@ class Objective(nn.Module):
     random: np.random.Generator
     """For augmentation. The trainer seeds it anew for every step and process."""
 
+    def chances(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+        """Random numbers for each sample of a training step. They reach `forward` as more fields of the batch."""
+        return {}
+
     def parameter_groups(self) -> list[tuple[Iterable[nn.Parameter], float]]:
         """The parameters to train, each group with its multiple of the learning rate."""
         return [(self.network.parameters(), 1.0)]
@@ -42,7 +46,7 @@ def _optimisers(objective: Objective, recipe: Recipe) -> list[torch.optim.Optimi
     hidden = {
         parameter
         for name, parameter in objective.network.named_parameters()
-        if recipe.orthogonal and parameter.ndim == 2 and "head" not in name
+        if recipe.orthogonal and parameter.ndim == 2 and "head" not in name and "decoder" not in name
     }
     groups = [(list(members), multiple) for members, multiple in objective.parameter_groups()]
     plain, matrices = (
@@ -115,7 +119,10 @@ class Trainer:
             while self._step < steps:
                 rows = rows_of_step(self._step, recipe.batch_size, len(training), self._options.seed)
                 rate = recipe.rate(self._step, steps)
-                means.add(self.step(training.take(rows[world.share(len(rows))]), rate))
+                chances = self._objective.chances(generator(self._options.seed, f"step {self._step}"), len(rows))
+                part = world.share(len(rows))
+                batch = training.take(rows[part]) | training.place({name: each[part] for name, each in chances.items()})
+                means.add(self.step(batch, rate))
                 if self._step % STEPS_BETWEEN_LOGS and self._step < steps:
                     continue
 

@@ -12,7 +12,9 @@ from tyro.conf import Positional, arg
 from posecore.config import check_seed, check_workers
 from posecore.errors import PosewrightError, require
 
-DEFAULT_COUNT = 70_000
+DEFAULT_COUNT, DEFAULT_SIZE = 70_000, 28
+RANDOMIZED_SIZE, RANDOMIZED_FIELD_OF_VIEW_DEG = 64, 15.0
+"""For photographs: clutter needs more pixels, and the model is as far away as things usually are, five diameters."""
 MAX_COUNT, MAX_SIZE = 1_000_000_000, 2048
 Layer = Literal["depth", "mask", "normals"]
 Range = Annotated[tuple[float, ...], arg(metavar="MIN [MAX [STEP]]")]
@@ -42,8 +44,8 @@ class RenderConfig:
     """The folder to write. Default: datasets/<model>."""
     count: int | None = None
     """Images in all; a seventh of them are the test split. Default: 70000."""
-    size: Annotated[tuple[int, ...], arg(metavar="PIXELS [HEIGHT]")] = (28,)
-    """The side of the images, or their width and height."""
+    size: Annotated[tuple[int, ...], arg(metavar="PIXELS [HEIGHT]")] = ()
+    """The side of the images, or their width and height. Default: 28, or 64 with --randomize."""
     seed: int = 0
     """Decides the poses and everything that --randomize varies."""
     exact: bool = False
@@ -53,7 +55,7 @@ class RenderConfig:
     layers: tuple[Layer, ...] = ()
     """Also store these, from the full mesh, at the pixel centres."""
     intrinsics: Annotated[tuple[float, float, float, float] | None, arg(metavar="FX FY CX CY")] = None
-    """Your camera, in pixels. Default: a centred one with a field of view of 30 degrees."""
+    """Your camera, in pixels. Default: a centred one with a field of view of 30 degrees, or 15 with --randomize."""
     up: Literal["x", "y", "z", "-x", "-y", "-z"] = "y"
     """The model's axis that points up when pitch and roll are 0."""
     yaw: Range = ()
@@ -85,7 +87,10 @@ class RenderConfig:
 
     def __post_init__(self) -> None:
         self.model = tuple(map(os.fspath, as_tuple(self.model)))
-        self.size, self.symmetry = image_extent(self.size), as_tuple(self.symmetry)
+        self.size, self.symmetry = (
+            image_extent(as_tuple(self.size) or (RANDOMIZED_SIZE if self.randomize else DEFAULT_SIZE)),
+            as_tuple(self.symmetry),
+        )
         self.layers = tuple(sorted(set(as_tuple(self.layers))))
         require(self.model, "Give at least one mesh with --model.")
         check_layers(self.layers)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from posecore.camera import Camera
+from posecore.camera import DEFAULT_FIELD_OF_VIEW_DEG, Camera
 from posecore.console import say
 from posecore.errors import explained_os_errors, require
 from posecore.files import Json
@@ -16,7 +16,7 @@ from posecore.regions import region_centres
 from posecore.store_writer import matching_manifest, publish, require_space, staging
 from posecore.symmetry import Symmetry
 from render import backgrounds, source
-from render.config import RenderConfig, shard_of
+from render.config import RANDOMIZED_FIELD_OF_VIEW_DEG, RenderConfig, shard_of
 from render.gl.context import shared_context
 from render.meshes.loading import find_models, model_names
 from render.poses import Sweep
@@ -34,7 +34,8 @@ GPU_WORKERS = 2
 def render_dataset(config: RenderConfig) -> Json:
     """Render the data set that `config` describes, or the part of it that is still missing."""
     started = time.perf_counter()
-    paths, camera = find_models(config.model), make_camera(config.size, config.intrinsics)
+    field_of_view = RANDOMIZED_FIELD_OF_VIEW_DEG if config.randomize else DEFAULT_FIELD_OF_VIEW_DEG
+    paths, camera = find_models(config.model), make_camera(config.size, config.intrinsics, field_of_view)
     shard, shards = shard_of(config.shard)
     sweep = Sweep.of(config, camera)
     splits = sweep.splits(config.count, len(paths))

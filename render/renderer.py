@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from posecore.camera import Camera
+from posecore.camera import DEFAULT_FIELD_OF_VIEW_DEG, Camera
 from posecore.errors import require
 from render.config import Layer, as_tuple, check_layers, image_extent
 from render.fidelity import Plan, choose_plan
@@ -22,10 +22,12 @@ _ROTATION_TOLERANCE = 0.02
 """Published labels are rounded, and some are this far from orthonormal."""
 
 
-def make_camera(size: int | Sequence[int], intrinsics: Sequence[float] | None) -> Camera:
+def make_camera(
+    size: int | Sequence[int], intrinsics: Sequence[float] | None, field_of_view_deg: float = DEFAULT_FIELD_OF_VIEW_DEG
+) -> Camera:
     width, height = image_extent(size)
     if intrinsics is None:
-        return Camera.centred(width, height)
+        return Camera.centred(width, height, field_of_view_deg)
     require(np.shape(intrinsics) == (4,), "Intrinsics are four numbers: FX FY CX CY.")
     camera = Camera(width, height, *map(float, intrinsics))
     require(

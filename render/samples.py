@@ -18,7 +18,8 @@ from render.meshes.mesh import Mesh
 from render.meshes.surface import Surface, surface_of
 from render.painter import LAYER_TYPES, Painter
 from render.poses import Sweep, place
-from render.source import BACKGROUNDS, load_plan, mesh_path
+from render.source import BACKGROUNDS, load_plan
+from render.stored_models import mesh_path
 from render.variation import Randomiser, Variation, random_numbers
 
 

@@ -13,17 +13,10 @@ from render.gl.context import shared_context
 from render.meshes.loading import load_mesh
 from render.meshes.mesh import Mesh
 from render.meshes.surface import Surface, surface_of
+from render.stored_models import mesh_path, simplified_path
 from render.symmetry_options import choose_symmetry
 
 BACKGROUNDS = "backgrounds.npy"
-
-
-def mesh_path(source: Path, index: int) -> Path:
-    return source / f"{index}.mesh.npz"
-
-
-def _simplified_path(source: Path, index: int) -> Path:
-    return source / f"{index}.simplified.npz"
 
 
 def import_model(path: Path, source: Path, index: int) -> Json:
@@ -40,14 +33,14 @@ def plan_model(source: Path, index: int, camera: Camera, scales: tuple[float, fl
         full = surface_of(Mesh.load(mesh_path(source, index)))
         plan = choose_plan(shared_context(config.gpu), full, camera, config.color, scales, varied=config.randomize)
     if plan.simplified:
-        plan.simplified.save(_simplified_path(source, index))
+        plan.simplified.save(simplified_path(source, index))
     faces = len(plan.simplified.faces) if plan.simplified else None
     return {"drawing": {"simplified_faces": faces, "samples": plan.samples, "cull": plan.cull, "psnr_db": plan.psnr_db}}
 
 
 def load_plan(source: Path, index: int, model: Json) -> Plan:
     drawing = model["drawing"]
-    simplified = Surface.load(_simplified_path(source, index)) if drawing["simplified_faces"] else None
+    simplified = Surface.load(simplified_path(source, index)) if drawing["simplified_faces"] else None
     return Plan(simplified, drawing["samples"], drawing["cull"], drawing["psnr_db"])
 
 

@@ -80,10 +80,10 @@ def _looks(dice: _Dice) -> np.ndarray:
     key = np.column_stack([dice.direction(most_z=0.1), 2 ** dice.between(2, 6.5)])
     looks = np.zeros((len(key), 6, 4))
     looks[:, 0] = key
-    looks[:, 1] = np.column_stack([dice.light(0.25, 1.0, 0.12), 0.7 * dice.between(0, 1) ** 2])
+    looks[:, 1] = np.column_stack([dice.light(0.15, 0.9, 0.12), 0.7 * dice.between(0, 1) ** 2])
     looks[:, 2, :3], looks[:, 3, :3] = dice.direction(), dice.light(0, 0.4, 0.15)
-    looks[:, 4, :3] = dice.light(0.15, 0.6, 0.1)
-    looks[:, 5] = np.column_stack([dice.light(0.65, 1.1, 0.15), dice.between(-0.2, 0.3)])
+    looks[:, 4, :3] = dice.light(0.15, 0.75, 0.1)
+    looks[:, 5] = np.column_stack([dice.light(0.55, 1.05, 0.12), dice.between(-0.2, 0.3)])
     return looks
 
 
@@ -105,6 +105,6 @@ def _effects(dice: _Dice, pictures: int) -> np.ndarray:
     cos, sin = half * np.cos(angle), half * np.sin(angle)
     middle = 0.5 + dice.vector(-1, 1, 2) * (0.5 - np.sqrt(2) * half)[:, None]
     crop = [cos * mirror, sin * mirror, -sin, cos, middle, np.floor(dice.between(0, pictures)), np.zeros_like(half)]
-    tone = [dice.light(0.4, 1.2, 0.2), dice.between(-0.3, 0.6)]
-    sensor = [dice.between(0.2, 0.7), 0.05 * dice.between(0, 1) ** 2, 2 ** dice.between(-0.35, 0.35)]
+    tone = [dice.light(0.6, 1.35, 0.12), dice.between(-0.2, 0.5)]
+    sensor = [0.2 + 0.5 * dice.between(0, 1) ** 2, 0.035 * dice.between(0, 1) ** 3, 2 ** dice.between(-0.35, 0.35)]
     return np.column_stack([*crop, *tone, *sensor, np.floor(dice.between(0, 2**24))]).reshape(-1, 4, 4)

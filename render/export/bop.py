@@ -21,7 +21,7 @@ from render.gl.rasteriser import Rasteriser
 from render.meshes.mesh import Mesh
 from render.painter import Painter
 from render.samples import Sampler
-from render.source import mesh_path
+from render.stored_models import mesh_path
 
 SCENE_IMAGES = 1000
 NO_BOX = [-1, -1, -1, -1]

@@ -1,0 +1,141 @@
+"""A run as one ONNX file, from the bytes of an image to a pose. It is checked in onnxruntime before it is written."""
+
+import json
+import logging
+import warnings
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from capsnet.config import ExportConfig
+from capsnet.trained import TrainedCapsNet
+from posecore.errors import explained_os_errors, require
+from posecore.files import Json, replacing
+from posecore.loader import unit_images
+
+OPSET, SQUARINGS, TOLERANCE = 18, 24, 1e-3
+
+
+def quaternion_forms() -> Tensor:
+    """Q (9, 16) such that a unit quaternion's rotation matrix is Q (q ⊗ q)."""
+    w, axes = np.eye(4)[0], np.eye(4)[1:]
+    cross = np.cross(np.eye(3)[None], np.eye(3)[:, None])
+    forms = np.einsum("ij,ab->ijab", np.eye(3), np.outer(w, w) - axes.T @ axes)
+    forms += 2 * np.einsum("ia,jb->ijab", axes, axes) + 2 * np.einsum("kij,a,kb->ijab", cross, w, axes)
+    return torch.tensor((forms + forms.swapaxes(2, 3)).reshape(9, 16) / 2, dtype=torch.float32)
+
+
+def nearest_rotation(matrices: Tensor, forms: Tensor) -> Tensor:
+    """ONNX has no SVD. The nearest rotation's quaternion is the top eigenvector of a symmetric 4x4 matrix, and
+    squaring that matrix again and again leaves only this vector."""
+    identity = torch.eye(4)
+    power = (F.normalize(matrices.flatten(1)) @ forms).view(-1, 4, 4) + 1.8 * identity
+    for _ in range(SQUARINGS):
+        power = power @ power
+        power = power / (power * identity).sum((1, 2), keepdim=True)
+    largest = (power * identity).sum(1).argmax(1)
+    quaternion = F.normalize(power.gather(1, largest[:, None, None].expand(-1, 1, 4))[:, 0])
+    return ((quaternion[:, :, None] * quaternion[:, None]).flatten(1) @ forms.T).view(-1, 3, 3)
+
+
+def _resizing(side: int, size: int) -> Tensor:
+    """The matrix (size, side) that does along one axis what `network_input` does."""
+    return F.interpolate(torch.eye(side)[None, None], (size, side), mode="bilinear", antialias=True)[0, 0]
+
+
+class _Graph(nn.Module):
+    """`TrainedCapsNet.read`, with the translation, in operators that every runtime has."""
+
+    def __init__(self, trained: TrainedCapsNet) -> None:
+        super().__init__()
+        self.network, self._forms = trained.network, quaternion_forms()
+        self.shape, size = trained.manifest["fields"]["image"]["shape"], trained.network.architecture.image_size
+        self._resizings = [_resizing(side, size) for side in self.shape[:2] if self.shape[:2] != [size, size]]
+        self.names = ["lengths", "capsules"]
+        if self.network.architecture.poses:
+            self.names += ["rotation", "translation", "scale"]
+            camera, models = trained.camera, trained.manifest["models"]
+            focal = np.array([camera.fx, camera.fy])
+            slopes = [(camera.width, camera.height) / focal, (camera.middle - (camera.cx, camera.cy)) / focal]
+            self._slopes, self._distance = torch.tensor(np.array(slopes)).float(), camera.fitting_distance
+            balls = torch.tensor([[*model["centre"], model["radius"]] for model in models])
+            self._balls = balls.expand(self.network.architecture.classes, -1).contiguous()
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        pixels = unit_images(image.float())
+        if self._resizings:
+            pixels = self._resizings[0] @ pixels @ self._resizings[1].T
+        output = self.network(pixels)
+        if not self.network.architecture.poses:
+            return output.lengths, output.capsules
+        rotation, scale = nearest_rotation(output.matrix, self._forms), output.log_scale.exp()
+        rays = F.normalize(F.pad(output.offset * self._slopes[0] + self._slopes[1], (0, 1), value=1.0))
+        centre, radius = self._balls[output.label].split([3, 1], 1)
+        translation = rays * radius * self._distance / scale[:, None] - (rotation * centre[:, None]).sum(-1)
+        return output.lengths, output.capsules, rotation, translation, scale
+
+
+def _traced(graph: _Graph, images: np.ndarray) -> Any:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            graph.eval(),
+            (torch.from_numpy(images),),
+            input_names=["image"],
+            output_names=graph.names,
+            dynamic_shapes=[{0: "batch"}],
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:  # The exporter notes the source files of this machine in every one.
+        node.ClearField("metadata_props")
+    return model
+
+
+def _largest_difference(model: bytes, graph: _Graph, trained: TrainedCapsNet, images: np.ndarray) -> float:
+    import onnxruntime
+
+    runtime = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    differences = []
+    for batch in (images[:1], images[1:]):
+        capsules, matrix, log_scale, _ = (each.numpy() for each in trained.outputs(trained.inputs(batch)))
+        got = dict(zip(graph.names, runtime.run(None, {"image": batch}), strict=True))
+        differences.append(got["capsules"] - capsules)
+        if "rotation" in got:  # Several rotations may be equally near the head's matrix. All fit it equally well.
+            fit = ((got["rotation"] - trained.read(batch).rotation) * matrix).sum((1, 2))
+            differences += [fit, np.log(got["scale"]) - log_scale]
+    return float(np.max([np.abs(each).max() for each in differences]))
+
+
+@explained_os_errors()
+def export_onnx(config: ExportConfig) -> Json:
+    missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]
+    require(not missing, f"This needs {' and '.join(missing)}. Run: pip install {' '.join(missing)}")
+    assert config.run is not None
+    trained, name = TrainedCapsNet(config.run, "cpu"), f"{Path(config.run).resolve().name}.onnx"
+    out = Path(config.out or Path("exports", name))
+    out = out / name if out.is_dir() else out
+    require(config.overwrite or not out.exists(), f"{out} already exists. Choose another --out, or add --overwrite.")
+
+    graph = _Graph(trained)
+    images = np.random.default_rng(0).integers(0, 256, (6, *graph.shape), np.uint8)
+    model = _traced(graph, images[:3])
+    if trained.network.architecture.poses:
+        facts = {"camera": asdict(trained.camera), "models": [each["name"] for each in trained.manifest["models"]]}
+        for key, value in facts.items():
+            model.metadata_props.add(key=key, value=json.dumps(value))
+    content = model.SerializeToString()
+    difference = _largest_difference(content, graph, trained, images)
+    require(difference < TOLERANCE, f"onnxruntime differs from PyTorch by {difference:.2g}, so nothing was written.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as file:
+        file.write(content)
+    return {"out": str(out), "format": "onnx", "outputs": graph.names, "largest_difference": difference}

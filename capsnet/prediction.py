@@ -1,0 +1,60 @@
+"""The `predict` command."""
+
+from pathlib import Path
+
+from capsnet.config import PredictConfig
+from capsnet.estimator import Pose, PoseEstimator
+from capsnet.overlay import overlay
+from posecore.console import progress, say
+from posecore.devices import keep_freed_memory
+from posecore.errors import PosewrightError, explained_os_errors
+from posecore.files import Json, write_json
+from posecore.images import SUFFIXES, read_photograph
+from posecore.inputs import distinct_stems, find_files
+from posecore.pictures import save_png
+from posecore.results import results_folder
+
+POSES = "poses.json"
+
+
+def _entry(pose: Pose) -> Json:
+    camera, known = pose.camera, pose.translation is not None
+    return {
+        "model": pose.model,
+        "rotation": pose.rotation.tolist(),
+        "translation": None if pose.translation is None else pose.translation.tolist(),
+        "confidence": round(pose.confidence, 4),
+        "box": list(pose.box),
+        "intrinsics": [camera.fx, camera.fy, camera.cx, camera.cy] if known else None,
+    } | ({} if pose.likeness is None else {"likeness": round(pose.likeness, 4)})
+
+
+@explained_os_errors()
+def predict(config: PredictConfig) -> list[Json]:
+    """An entry for each image. Among several, one that cannot be used gets a reason, and the others go on."""
+    keep_freed_memory()
+    images, estimator = find_files(config.images, SUFFIXES, "pictures"), PoseEstimator(config.run)
+    entries: list[Json] = []
+    results = results_folder(config, [POSES, "*-overlay.png"], Path("predictions"), numbered=True)
+    with results as out, progress("Predicting", len(images), visible=len(images) > 1) as done:
+        for path, name in zip(images, distinct_stems(images), strict=True):
+            entry: Json = {"file": str(path), "rotation": None, "translation": None}
+            try:
+                photograph = read_photograph(path)
+                pose = estimator(photograph, config.box, config.intrinsics, refine=config.refine, model=config.model)
+                entry |= _entry(pose)
+                if not config.no_overlay:
+                    entry["overlay"] = str(picture := out / f"{name}-overlay.png")
+                    save_png(overlay(photograph.pixels, pose, estimator.models[pose.model].sketch), picture)
+            except PosewrightError as error:
+                entry["reason"] = str(error) if str(path) in str(error) else f"{path}: {error}"
+            entries.append(entry)
+            done(len(entries), "")
+        reasons = [entry["reason"] for entry in entries if "reason" in entry]
+        if len(reasons) == len(entries):
+            raise PosewrightError(reasons[0])
+        write_json(out / POSES, entries)
+    if any(entry["rotation"] and not entry["translation"] for entry in entries):
+        say("The camera is unknown, so there is no translation. Give --intrinsics FX FY CX CY.")
+    say(f"The results are in {out}." + (f" {len(reasons):,} could not be used. {reasons[0]}" if reasons else ""))
+    return entries

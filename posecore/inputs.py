@@ -1,0 +1,31 @@
+"""The files that a command is given, and names for what it makes of each."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from posecore.errors import require
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """Frame 2 comes before frame 10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]
+
+
+def find_files(paths: Sequence[Path], suffixes: Sequence[str], what: str) -> list[Path]:
+    """Files stand for themselves, and folders for those in them that have one of the suffixes."""
+    files = []
+    for path in paths:
+        require(path.exists(), f"There is no file or folder {path}.")
+        inside = [path]
+        if path.is_dir():
+            inside = [p for p in path.iterdir() if p.suffix.lower() in suffixes and not p.name.startswith(".")]
+            require(inside, f"The folder {path} holds no {what} ({', '.join(suffixes)}).")
+        files += sorted(inside, key=natural_order)
+    return files
+
+
+def distinct_stems(files: Sequence[Path]) -> list[str]:
+    stems = [path.stem for path in files]
+    distinct = len({stem.casefold() for stem in stems}) == len(stems)
+    return stems if distinct else [f"{index:05d}-{stem}" for index, stem in enumerate(stems)]
