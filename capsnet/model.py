@@ -10,8 +10,9 @@ from torch.nn import functional as F
 
 from capsnet.config import Body
 from capsnet.routing import length, route, squash
-from capsnet.spectral import KERNEL, direct_convolutions, spectral_convolutions
+from capsnet.spectral import KERNEL, convolutions
 from capsnet.stem import Stem, stage_sides
+from posecore.devices import types_by_hand
 
 PRIMARY_WIDTH, CAPSULE_WIDTH = 8, 16
 HEAD_WIDTH = 512
@@ -19,8 +20,6 @@ PIXEL_GAIN = 8
 """The first layer starts this much larger than usual, because pixels vary far less than by 1."""
 LARGEST_DRAWN, DEEP_PRIMARY_CHANNELS = 24, 128
 ParameterGroups = list[tuple[Iterable[nn.Parameter], float]]
-# On a CPU, transforming the kernel pays from about this batch. The dense bases grow with the size's fourth power.
-SPECTRAL_MIN_BATCH, SPECTRAL_MAX_SIZE = 16, 48
 
 
 @dataclass(frozen=True)
@@ -126,10 +125,8 @@ class Network(nn.Module):
         self.get_parameter("decoder.4.bias").copy_(image.flatten().logit(eps=2e-3))
 
     def forward(self, images: Tensor) -> Output:
-        device = images.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else images.dtype
-        # Types are set by hand from here: half precision would limit the head to about a quarter of a degree.
-        with torch.autocast(device, enabled=False):
+        # Half precision would limit the head to about a quarter of a degree.
+        with types_by_hand(images.device, images.dtype) as dtype:
             capsules = self.capsules(images, dtype)
             pose = self.head(capsules.flatten(1)) if self.head else capsules.new_zeros(capsules.shape[0], 12)
         matrix, log_scale, offset = pose.split([9, 1, 2], -1)
@@ -164,14 +161,6 @@ class CapsNet(Network):
         ]
 
     def capsules(self, images: Tensor, dtype: torch.dtype) -> Tensor:
-        batch, _, size, _ = images.shape
-        spectral = (
-            not torch.compiler.is_exporting()
-            and images.is_cpu
-            and batch >= SPECTRAL_MIN_BATCH
-            and size <= SPECTRAL_MAX_SIZE
-        )
-        convolutions = spectral_convolutions if spectral else direct_convolutions
         features = convolutions(images, self.first.to(dtype), self.first_bias.to(dtype), self.second.to(dtype))
         # A capsule is 8 channels at one position: value d of capsule type k is channel d * types + k.
         features = features.mT.unflatten(1, (PRIMARY_WIDTH, -1)).transpose(0, 1).contiguous()

@@ -1,7 +1,6 @@
 """What the CapsNet is trained on."""
 
 import math
-from functools import partial
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from capsnet import augmentation, boxes
 from capsnet.losses import margin_loss, reconstruction_loss, rotation_loss, soft_norm
 from capsnet.model import Architecture, Network, ParameterGroups
 from posecore.camera import Camera
+from posecore.devices import types_by_hand
 from posecore.files import Json
 from posecore.loader import Batch, unit_images
 from posecore.store import Store
@@ -144,13 +144,13 @@ class PoseObjective(Objective):
         return window.paint_outside(images) if window else images, pose
 
     def forward(self, batch: Batch) -> Batch:
-        label, exact = batch["label"], partial(torch.autocast, batch["label"].device.type, enabled=False)
-        with exact():
+        label = batch["label"]
+        with types_by_hand(label.device):
             images, (rotation, offset, scale) = self._examples(batch)
         output = self.network(images)
         # The true class may choose the decoder's capsule only in training.
         drawn = self.network.decode(output.capsules, label if self.training else output.label)
-        with exact():
+        with types_by_hand(label.device):
             misplaced = torch.column_stack([output.log_scale - scale.log(), 2 * (output.offset - offset)])
             squares = reconstruction_loss(drawn, resized(images, drawn.shape[-1]))
             terms = {

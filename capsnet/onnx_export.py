@@ -15,11 +15,12 @@ from torch.nn import functional as F
 
 from capsnet.config import ExportConfig
 from capsnet.trained import TrainedCapsNet
+from posecore.eigen import leading_vector
 from posecore.errors import explained_os_errors, require
 from posecore.files import Json, replacing
 from posecore.loader import unit_images
 
-OPSET, SQUARINGS, TOLERANCE = 18, 24, 1e-3
+OPSET, TOLERANCE = 18, 1e-3
 
 
 def quaternion_forms() -> Tensor:
@@ -32,15 +33,9 @@ def quaternion_forms() -> Tensor:
 
 
 def nearest_rotation(matrices: Tensor, forms: Tensor) -> Tensor:
-    """ONNX has no SVD. The nearest rotation's quaternion is the top eigenvector of a symmetric 4x4 matrix, and
-    squaring that matrix again and again leaves only this vector."""
-    identity = torch.eye(4)
-    power = (F.normalize(matrices.flatten(1)) @ forms).view(-1, 4, 4) + 1.8 * identity
-    for _ in range(SQUARINGS):
-        power = power @ power
-        power = power / (power * identity).sum((1, 2), keepdim=True)
-    largest = (power * identity).sum(1).argmax(1)
-    quaternion = F.normalize(power.gather(1, largest[:, None, None].expand(-1, 1, 4))[:, 0])
+    """ONNX has no SVD. The nearest rotation's quaternion is the leading eigenvector of a symmetric 4x4 matrix, whose
+    eigenvalues lie within √3 of zero."""
+    quaternion = leading_vector((F.normalize(matrices.flatten(1)) @ forms).view(-1, 4, 4) + 1.8 * torch.eye(4))
     return ((quaternion[:, :, None] * quaternion[:, None]).flatten(1) @ forms.T).view(-1, 3, 3)
 
 

@@ -4,6 +4,9 @@ The batch is the last axis here. Capsules have only 8 or 16 values, so with the 
 long contiguous rows.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -26,6 +29,38 @@ def squash(vectors: Tensor, dim: int) -> Tensor:
     return vectors * (norm / (1 + norm.square()))
 
 
+def _summed_product(a: Tensor, b: Tensor, shape: Sequence[int]) -> Tensor:
+    """a * b, summed to `shape` along at most one short axis, without forming the whole product."""
+    whole = torch.broadcast_shapes(a.shape, b.shape)
+    axis = next((axis for axis, size in enumerate(shape) if size != whole[axis]), None)
+    if axis is None:
+        return a * b
+    first, *others = zip(a.expand(whole).split(1, axis), b.expand(whole).split(1, axis), strict=True)
+    total = torch.mul(*first)
+    for pair in others:
+        total.addcmul_(*pair)
+    return total
+
+
+class _SummedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, a: Tensor, b: Tensor, shape: Sequence[int]) -> Tensor:
+        context.save_for_backward(a, b)
+        return _summed_product(a, b, shape)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        (a, b), (gradient,) = context.saved_tensors, gradients
+        return _summed_product(gradient, b, a.shape), _summed_product(gradient, a, b.shape), None
+
+
+def _product(a: Tensor, b: Tensor, *, dot: bool) -> Tensor:
+    """Of arrays (parents or 1, 8 or 1, inputs, batch); with `dot`, summed over the 8. A CPU sums such axes slowly."""
+    if not a.is_cpu or torch.compiler.is_exporting():
+        return (a * b).sum(1, keepdim=True) if dot else a * b
+    return _SummedProduct.apply(a, b, (len(a), 1 if dot else b.shape[1], *b.shape[2:]))
+
+
 def route(primary: Tensor, transforms: Tensor, passes: int) -> Tensor:
     """Route primary capsules u (8, inputs, batch) to parents v (parents, 16, batch).
 
@@ -42,7 +77,7 @@ def route(primary: Tensor, transforms: Tensor, passes: int) -> Tensor:
     capsules = agreed = squash(full_precision(total) / parents, 1)
     for _ in range(passes - 1):
         expected = (matrices @ agreed.to(primary.dtype)).view(parents, *primary.shape)
-        coupling = (expected * primary).sum(1, keepdim=True).softmax(0)
-        capsules = squash(transposed @ (coupling * primary).view(parents, -1, batch), 1)
+        coupling = _product(expected, primary[None], dot=True).softmax(0)
+        capsules = squash(transposed @ _product(coupling, primary[None], dot=False).view(parents, -1, batch), 1)
         agreed = agreed + capsules
     return capsules

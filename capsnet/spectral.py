@@ -7,15 +7,19 @@ takes three real ones and conjugate frequencies repeat each other, so 28-pixel i
 in bfloat16 and autograd supplies the gradients.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posecore.fastest import fastest
+
 KERNEL = 9
 PHASE_KERNEL = (KERNEL + 1) // 2
+LEAST_BATCH, LARGEST_SIZE = 24, 48
+"""Transforming the kernel never pays for fewer images, and the dense bases grow with the size's fourth power."""
 
 
 @cache
@@ -44,6 +48,12 @@ def convolution_bases(side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return to_input, to_kernel, np.ascontiguousarray(to_output.T)
 
 
+@cache
+@torch.inference_mode(False)
+def _bases_on(side: int, device: torch.device, dtype: torch.dtype) -> list[Tensor]:
+    return [torch.tensor(basis, device=device, dtype=dtype) for basis in convolution_bases(side)]
+
+
 def spectral_convolutions(images: Tensor, first: Tensor, first_bias: Tensor, second: Tensor) -> Tensor:
     """`conv(relu(conv(images, first) + first_bias), second, stride=2)`.
 
@@ -53,7 +63,7 @@ def spectral_convolutions(images: Tensor, first: Tensor, first_bias: Tensor, sec
     batch, colours, size, _ = images.shape
     hidden = first.shape[-1]
     side = (size - 2 * KERNEL + 1) // 2 + PHASE_KERNEL
-    to_input, to_kernel, to_output = (first.new_tensor(basis) for basis in convolution_bases(side))
+    to_input, to_kernel, to_output = _bases_on(side, first.device, first.dtype)
 
     # One 10x10 patch holds the four 9x9 windows of a position's phases, so the first layer yields them side by side.
     images = F.pad(images.to(first.dtype), (0, size % 2, 0, size % 2))
@@ -73,3 +83,22 @@ def direct_convolutions(images: Tensor, first: Tensor, first_bias: Tensor, secon
     """The same as `spectral_convolutions`, through the device's own convolution."""
     hidden = F.conv2d(images.to(first.dtype), first.permute(3, 2, 0, 1), first_bias).relu_()
     return F.conv2d(hidden, second.permute(3, 2, 0, 1), stride=2).flatten(2).permute(2, 0, 1)
+
+
+_WAYS = {"direct": direct_convolutions, "spectral": spectral_convolutions}
+
+
+def convolutions(images: Tensor, *weights: Tensor) -> Tensor:
+    """By whichever of the two ways is measured to be faster on this device."""
+    if torch.compiler.is_exporting() or len(images) < LEAST_BATCH or images.shape[-1] > LARGEST_SIZE:
+        return direct_convolutions(images, *weights)
+    training = torch.is_grad_enabled() and weights[0].requires_grad
+
+    def trial(name: str) -> None:
+        copies = [each.detach().requires_grad_(training) for each in weights]
+        features = _WAYS[name](images.detach(), *copies)
+        if training:
+            features.backward(features.detach())
+
+    job = f"{len(images).bit_length()} {images.shape[1:]} {weights[-1].shape} {weights[0].dtype} {training}"
+    return _WAYS[fastest(job, {name: partial(trial, name) for name in _WAYS}, images.device)](images, *weights)

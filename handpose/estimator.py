@@ -91,12 +91,10 @@ class HandEstimator:
         return "detector" if self.detector else "nearest"
 
     @torch.inference_mode()
-    def answer(self, points: np.ndarray, normals: np.ndarray, box: Box) -> Answer:
+    def answer(self, points: torch.Tensor, normals: torch.Tensor, box: Box) -> Answer:
         """Run the network on clouds that are in their boxes."""
         cloud = build_hierarchy(points, normals, self.network.architecture, self.device, self._dtype)
-        return self.network(
-            cloud, *(torch.from_numpy(each).to(self.device) for each in (points, box.edge)), self.voting
-        )
+        return self.network(cloud, points.to(self.device), box.edge.to(self.device), self.voting)
 
     @torch.inference_mode()
     def __call__(
@@ -140,16 +138,22 @@ class HandEstimator:
         side = _MIRROR if left != self.skeleton.left else np.abs(_MIRROR)
         cloud = sample(points) * side
         chosen = cloud[farthest_points(cloud[None], self.network.architecture.points)[0]]
-        box = Box.around(chosen[None])
-        answer = self.answer(box.into(chosen[None]), normals_at(chosen, cloud)[None] @ box.axes.mT, box)
+        places, normals = (torch.from_numpy(each)[None] for each in (chosen, normals_at(chosen, cloud)))
+        box = Box.around(places)
+        answer = self.answer(box.into(places), normals @ box.axes.mT, box)
         if answer.heat is not None and answer.heat.item() < LEAST_HEAT[self.finder] and not insist:
             return nothing("No hand was found: nothing has the shape of one.")
-        joints = (box.out_of(answer.joints.cpu().numpy())[0] * side).astype(float)
+        joints = (box.out_of(answer.joints.cpu())[0].numpy() * side).astype(float)
         if not fields or answer.fields is None:
             return Hand(joints, None, camera.project(joints), chosen * side)
         values = answer.fields[0].float().cpu().numpy()
         return Hand(
-            joints, None, camera.project(joints), chosen * side, values[..., 0], values[..., 1:] @ box.axes[0] * side
+            joints,
+            None,
+            camera.project(joints),
+            chosen * side,
+            values[..., 0],
+            values[..., 1:] @ box.axes[0].numpy() * side,
         )
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from handpose.clouds import normalise_stored
 from handpose.config import EvaluateHandConfig
@@ -63,11 +64,9 @@ def stored_estimates(estimator: HandEstimator, store: Store, split: str = "test"
     columns, estimates = store.split(split), []
     with progress("Evaluating", len(rows)) as done:
         for start in range(0, len(rows), BATCH):
-            batch = {name: columns[name][rows[start : start + BATCH]] for name in CLOUD_FIELDS}
-            points, normals, _, box = normalise_stored(
-                batch, estimator.network.architecture.points, skeleton, "none", None
-            )
-            estimates.append(box.out_of(estimator.answer(points, normals, box).joints.cpu().numpy()))
+            batch = {name: torch.from_numpy(columns[name][rows[start : start + BATCH]]) for name in CLOUD_FIELDS}
+            points, normals, _, box = normalise_stored(batch, estimator.network.architecture.points, skeleton)
+            estimates.append(box.out_of(estimator.answer(points, normals, box).joints.cpu()).numpy())
             done(start + len(points), "")
     return np.concatenate(estimates), columns["joints_mm"][rows]
 

@@ -3,29 +3,24 @@
 Fields are (clouds, points, joints, 4): the heat, then the vector. `radius` (clouds, 1, 1) is r, in the box's units.
 """
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from handpose.clouds import pick
 from handpose.config import Architecture, Method
-from handpose.neighbours import nearest_points
+from handpose.grouping import nearest, pick
 
 RADIUS_MM = 80.0
 
 
-def target_fields(points: np.ndarray, joints: np.ndarray, radius: np.ndarray, architecture: Architecture) -> np.ndarray:
+def target_fields(points: Tensor, joints: Tensor, radius: Tensor, architecture: Architecture) -> Tensor:
     """H = 1 - distance / r and the unit vector to the joint, on its nearest points within r; zero elsewhere."""
-    index, squared = nearest_points(points, joints, architecture.target_points)
-    distance = np.sqrt(squared)
-    heat = (1 - distance / radius).clip(0)
-    divisor = radius if architecture.method == "offsets" else np.maximum(distance, 1e-9)
+    index, squared = nearest(points, joints, architecture.target_points)
+    distance = squared.sqrt()
+    heat = (1 - distance / radius).clamp_min(0)
+    divisor = radius if architecture.method == "offsets" else distance.clamp_min(1e-9)
     vectors = (joints[:, :, None] - pick(points, index)) * ((heat > 0) / divisor)[..., None]
-    clouds, size, count = *points.shape[:2], joints.shape[1]
-    fields = np.zeros((clouds * size * count, 4), np.float32)
-    rows = (np.arange(clouds)[:, None, None] * size + index) * count + np.arange(count)[:, None]
-    fields[rows] = np.concatenate([heat[..., None], vectors], -1)
-    return fields.reshape(clouds, size, count, 4)
+    values, fields = torch.cat([heat[..., None], vectors], -1), points.new_zeros(*points.shape[:2], joints.shape[1], 4)
+    return fields.scatter_(1, index.mT[..., None].expand(-1, -1, -1, 4), values.transpose(1, 2))
 
 
 def proposals(fields: Tensor, points: Tensor, radius: Tensor, votes: int, method: Method) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """The detector: one hourglass network (Newell, Yang and Deng 2016) from a whole depth frame to 2D heat-maps."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Self
 
@@ -8,10 +9,21 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from posecore.devices import has_onednn_kernels
+
 STRIDE = 4
 WIDTHS = (32, 48, 64, 96)
 SPREAD_CELLS = 0.8
 RELIEF_MM = 60.0
+
+
+def _with_relu(layer: nn.Conv2d, like: Tensor) -> Callable[[Tensor], Tensor]:
+    """oneDNN keeps the kernel in its own layout, and clips in the same pass."""
+    if not (has_onednn_kernels() and like.is_cpu and like.dtype == torch.float32) or torch.is_grad_enabled():
+        return nn.Sequential(layer, nn.ReLU(inplace=True))
+    form, operators = (layer.padding, layer.stride, layer.dilation, 1), torch.ops.mkldnn
+    kernel = operators._reorder_convolution_weight(layer.weight, *form, like.shape)
+    return lambda maps: operators._convolution_pointwise(maps.float(), kernel, layer.bias, *form, "relu", [], "")
 
 
 class Convolution(nn.Module):
@@ -21,7 +33,7 @@ class Convolution(nn.Module):
         super().__init__()
         self.convolution = nn.Conv2d(inputs, outputs, size, stride, (size - stride + 1) // 2, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
-        self._folded: list[nn.Module] = []
+        self._folded: list[Callable[[Tensor], Tensor]] = []
 
     def train(self, mode: bool = True) -> Self:
         self._folded.clear()
@@ -31,9 +43,8 @@ class Convolution(nn.Module):
         if self.training:
             return self.norm(self.convolution(maps)).relu_()
         if not self._folded:
-            folded = fuse_conv_bn_eval(self.convolution, self.norm)
-            self._folded.append(folded.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
-        return self._folded[0](maps).relu_()
+            self._folded.append(_with_relu(fuse_conv_bn_eval(self.convolution, self.norm), maps))
+        return self._folded[0](maps)
 
 
 def encode_depth(scenes_mm: Tensor) -> Tensor:

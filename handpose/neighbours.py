@@ -5,9 +5,12 @@ Each inner loop runs over whole rows of x, y and z, with no branch, so that it i
 
 import numpy as np
 from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 compiled = njit(cache=True, nogil=True, error_model="numpy")
-_GUESSES = 4
+_GUESSES, _SPARE = 4, 8
+_BYTES_TO_BITS = np.uint64(0x0102040810204080)
+"""Times a word of eight 0s and 1s, it gathers them in the top byte."""
 
 
 @compiled
@@ -25,62 +28,99 @@ def farthest_points(clouds: np.ndarray, count: int) -> np.ndarray:
     chosen = np.zeros((len(clouds), count), np.int64)
     squared, nearest = np.empty(size, np.float32), np.empty(size, np.int32)
     bits = squared.view(np.int32)  # Floats that are not negative sort as their bits do.
+    order = np.arange(size).astype(np.int32)
     for c in range(len(clouds)):
         rows = np.ascontiguousarray(clouds[c].T)
         nearest[:] = 2**31 - 1
         for step in range(1, count):
             _distances(rows, clouds[c, chosen[c, step - 1]], squared)
-            best = 0
+            most, first = np.int32(0), np.int32(size)
             for i in range(size):
                 nearest[i] = min(nearest[i], bits[i])
-                best = max(best, (np.int64(nearest[i]) << 32) + size - i)
-            chosen[c, step] = size - (best & 0xFFFFFFFF)
+                most = max(most, nearest[i])
+            for i in range(size):
+                first = min(first, order[i] if nearest[i] == most else np.int32(size))
+            chosen[c, step] = first
     return chosen
 
 
 @compiled
-def nearest_points(clouds: np.ndarray, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Indices and squared distances (clouds, queries, count) of each query's nearest points, in no order.
+def _list_within(squared: np.ndarray, limit: float, flags: np.ndarray, found: np.ndarray) -> int:
+    """Put the indices of the values up to `limit` into `found`, and count them. Few are, so it works on bit masks."""
+    for i in range(len(squared)):
+        flags[i] = squared[i] <= limit
+    words, filled = flags.view(np.uint64), 0
+    for block in range(len(words) // 8):
+        mask = np.uint64(0)
+        for k in range(8):
+            mask |= (words[8 * block + k] * _BYTES_TO_BITS >> np.uint64(56)) << np.uint64(8 * k)
+        while mask:
+            found[filled] = 64 * block + np.int64(trailing_zeros(mask))
+            filled, mask = filled + 1, mask & (mask - np.uint64(1))
+    return filled
 
-    In place of sorting, it searches for the radius that holds `count` points: counting is a vector operation.
-    """
+
+@compiled
+def _radius_holding(squared: np.ndarray, count: int, limit: float) -> tuple[float, int]:
+    """A squared radius that holds `count` points or a few more, searched from `limit`, and how many it holds.
+    Counting is a vector operation."""
+    low, high, held, limit = np.float32(-1e-30), np.float32(3e38), len(squared), np.float32(limit)
+    for tries in range(400):
+        inside = np.int32(0)
+        for i in range(len(squared)):
+            inside = np.int32(inside + (squared[i] <= limit))
+        if inside < count:
+            low = limit
+        else:
+            high, held = limit, inside
+            if inside <= count + _SPARE:
+                break
+        # On a surface, the count grows with the squared radius.
+        limit = np.float32(limit * (count + _SPARE / 2) / (inside + 0.5))
+        if not low < limit < high or (tries > _GUESSES and high < 3e38):
+            limit = np.float32(0) if low < 0 else np.float32(0.5 * (low + min(high, 8 * low + 1e-6)))
+        if not low < limit < high:
+            break
+    return high, held
+
+
+@compiled
+def nearest_points(clouds: np.ndarray, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Indices and squared distances (clouds, queries, count) of each query's nearest points, in no order."""
     size = clouds.shape[1]
     index = np.empty((len(clouds), queries.shape[1], count), np.int64)
     distance = np.empty(index.shape, np.float32)
-    squared, found = np.empty(size, np.float32), np.empty(size + 1, np.int64)
+    squared, found, keys = np.empty(size, np.float32), np.empty(size, np.int64), np.empty(size + 32, np.int64)
+    flags, bits = np.zeros(-(-size // 64) * 64, np.uint8), squared.view(np.int32)
     for c in range(len(clouds)):
-        rows = np.ascontiguousarray(clouds[c].T)
-        limit = np.float32(1)
+        rows, limit = np.ascontiguousarray(clouds[c].T), 1.0
         for q in range(queries.shape[1]):
             _distances(rows, queries[c, q], squared)
-            low, high, tries = np.float32(-1e-30), np.float32(3e38), 0
-            while True:
-                inside = np.int32(0)
+            radius, held = _radius_holding(squared, count, limit)
+            limit = radius * (count + _SPARE / 2) / held if 0 < radius < 3e38 else 1.0
+            if held <= count + _SPARE:
+                held = _list_within(squared, radius, flags, found)
+            else:  # Many points are at the very same distance. They fill what the nearer ones leave.
+                held = _list_within(squared, np.nextafter(np.float32(radius), np.float32(-1)), flags, found)
                 for i in range(size):
-                    inside = np.int32(inside + (squared[i] <= limit))
-                if inside == count:
-                    low = high = limit
-                    break
-                low, high = (limit, high) if inside < count else (low, limit)
-                tries += 1
-                # On a surface, the count grows with the squared radius.
-                limit = np.float32(limit * (count + 0.5) / (inside + 0.5))
-                if not low < limit < high or (tries > _GUESSES and high < 3e38):
-                    limit = np.float32(0) if low < 0 else np.float32(0.5 * (low + min(high, 8 * low + 1e-6)))
-                if not low < limit < high:
-                    break
+                    if held < count and squared[i] == radius:
+                        found[held], held = i, held + 1
+            for k in range(held):
+                keys[k] = np.int64(bits[found[k]]) << 32 | found[k]
+            # Each pass finds the farthest that is left.
+            bound, padded = np.int64(2**63 - 1), -(-held // 32) * 32
+            keys[held:padded] = 0
+            for _ in range(held - count):
+                farthest = np.int64(0)
+                for k in range(padded):
+                    farthest = max(farthest, keys[k] if keys[k] < bound else 0)
+                bound = farthest
             filled = 0
-            for i in range(size):
-                found[filled] = i
-                filled += squared[i] <= low
-            for i in range(size):  # Points at the very same distance fill what is left.
-                if filled == count:
-                    break
-                found[filled] = i
-                filled += not (squared[i] <= low or squared[i] > high)
+            for k in range(held):
+                found[filled] = found[k]
+                filled += keys[k] < bound
             for k in range(count):
                 index[c, q, k], distance[c, q, k] = found[k], squared[found[k]]
-            limit = high if 0 < high < 3e38 else np.float32(1)
     return index, distance
 
 

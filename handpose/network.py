@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from handpose.clouds import Hierarchy
 from handpose.config import Architecture, Voting
 from handpose.fields import RADIUS_MM, divergence, proposals, vote
 from handpose.hourglass import Hourglass
-from handpose.pointnet import PointNet, SharedMlp
+from handpose.mlp import SharedMlp
+from handpose.pointnet import PointNet
 
 
 class Stacks(nn.Module):
@@ -41,12 +41,12 @@ class Regressor(nn.Module):
 
     def __init__(self, joints: int, architecture: Architecture) -> None:
         super().__init__()
-        self.hidden = SharedMlp(architecture.abstractions[-1][-1], architecture.regressor)
+        self.hidden = SharedMlp(architecture.abstractions[-1][-1:], architecture.regressor)
         self.head = nn.Linear(architecture.regressor[-1], 3 * joints)
         nn.init.zeros_(self.head.weight)
 
     def forward(self, summary: Tensor) -> Tensor:
-        hidden = self.hidden(lambda weight, bias: F.linear(summary, weight, bias), summary)
+        hidden = self.hidden(*self.hidden.begin(summary))
         return self.head(hidden.to(self.head.weight.dtype)).view(len(summary), -1, 3)
 
 

@@ -100,9 +100,8 @@ def _loader(
 
 
 def _fit_poses(network: HandNetwork, loader: Loader, skeleton: Skeleton) -> None:
-    batches = ({name: values.numpy() for name, values in batch.items()} for batch in loader.in_order(256))
-    poses = [normalise_stored(batch, network.architecture.points, skeleton, "none", None).joints for batch in batches]
-    network.poses.fit(torch.from_numpy(np.concatenate(poses)))
+    poses = [normalise_stored(batch, network.architecture.points, skeleton).joints for batch in loader.in_order(256)]
+    network.poses.fit(torch.cat(poses))
 
 
 def _train_stages(config: TrainHandConfig, world: World, run: Run, store: Store, settings: Json) -> None:
@@ -121,9 +120,9 @@ def _train_stages(config: TrainHandConfig, world: World, run: Run, store: Store,
         if (weights := world.on_leader(partial(_finished_weights, stage))) is not None:
             objective.network.load_state_dict(weights)
             continue
-        fields, device = (SCENE_FIELDS, world.device) if name == "detector" else (CLOUD_FIELDS, CPU)
+        fields = SCENE_FIELDS if name == "detector" else CLOUD_FIELDS
         training, validation = (
-            _loader(store, split, config.fold, fields, device, most)
+            _loader(store, split, config.fold, fields, world.device, most)
             for split, most in zip(SPLITS, (0, VALIDATION_SAMPLES), strict=True)
         )
         Trainer(objective, recipe, config, world).fit(stage, training, validation)

@@ -1,7 +1,7 @@
 """The settings that several commands share. Importing this module loads no numerical library."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -72,6 +72,8 @@ class TrainingOptions:
     """The time between checkpoints."""
     overwrite: bool = False
     """Replace the run that is in the folder."""
+    even_split: bool = field(default=False, kw_only=True)
+    """Give every process the same part of each batch. Default: parts in proportion to their measured speeds."""
 
     def __post_init__(self) -> None:
         self.gpu_indices()

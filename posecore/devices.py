@@ -2,6 +2,9 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import torch
 
@@ -31,9 +34,22 @@ def default_device() -> torch.device:
     return torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 
 
+def free_memory(device: torch.device) -> int:
+    """In bytes. A CPU has none of its own to copy data to."""
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+
+
 def has_cpu_bfloat16() -> bool:
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+@cache
+def has_onednn_kernels() -> bool:
+    """Whether the fused operators that torch.compile uses on such a CPU are there to be called directly."""
+    names = "_linear_pointwise", "_reorder_linear_weight", "_convolution_pointwise", "_reorder_convolution_weight"
+    present = all(hasattr(torch.ops.mkldnn, name) for name in names) and hasattr(torch.ops.onednn, "qlinear_pointwise")
+    return has_cpu_bfloat16() and present
 
 
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
@@ -47,7 +63,15 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
+
+
+@contextmanager
+def types_by_hand(device: torch.device, otherwise: torch.dtype = torch.float32) -> Iterator[torch.dtype]:
+    """Switch autocast off, and give the type that it would have used for products."""
+    dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else otherwise
+    with torch.autocast(device.type, enabled=False):
+        yield dtype
 
 
 def keep_freed_memory(*, everything: bool = False) -> None:

@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
@@ -48,6 +48,11 @@ class World:
         if self.size > 1:
             dist.all_reduce(values)
         return values
+
+    def follow_leader(self, tensors: Iterable[Tensor]) -> None:
+        """Give every process the first one's values."""
+        for values in tensors if self.size > 1 else ():
+            dist.broadcast(values, 0)
 
     def on_leader(self, function: Callable[[], T]) -> T:
         """Run `function` in the first process only. All get its result, or its `PosewrightError`."""

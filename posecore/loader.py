@@ -1,5 +1,6 @@
 """From a data set's memory-mapped arrays to tensors."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -9,10 +10,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from posecore.devices import free_memory
 from posecore.sequences import generator
 from posecore.store import Column, Store
 
 Batch = dict[str, Tensor]
+RESIDENT_SHARE = 0.3
 
 
 class Loader:
@@ -21,13 +24,36 @@ class Loader:
     def __init__(self, columns: Mapping[str, Column], device: torch.device, rows: np.ndarray | None = None) -> None:
         """With `rows`, it holds only those of the columns."""
         self._columns, self._device, self._rows = columns, device, rows
+        self._resident: Batch = {}
 
     def __len__(self) -> int:
         return len(next(iter(self._columns.values())) if self._rows is None else self._rows)
 
     def take(self, rows: np.ndarray) -> Batch:
         rows = rows if self._rows is None else self._rows[rows]
-        return self.place({name: column[rows] for name, column in self._columns.items()})
+        if not self._resident:
+            return self.place({name: column[rows] for name, column in self._columns.items()})
+        index = self.place({"rows": rows})["rows"]
+        # Rows are moved as bytes, because not every type can be indexed on every device.
+        return {
+            name: values.view(torch.uint8)
+            .index_select(0, index)
+            .view(values.dtype)
+            .view(-1, *self._columns[name].shape[1:])
+            for name, values in self._resident.items()
+        }
+
+    def keep_on_device(self) -> None:
+        """Copy the data to the GPU once, if that leaves most of its memory for the network."""
+        size = sum(math.prod(column.shape) * column.dtype.itemsize for column in self._columns.values())
+        if size > RESIDENT_SHARE * free_memory(self._device):
+            return
+        for name, column in self._columns.items():
+            dtype = torch.from_numpy(column[:1]).dtype
+            whole, start = torch.empty(len(column), math.prod(column.shape[1:]), dtype=dtype, device=self._device), 0
+            for block in column.blocks():
+                whole[start : (start := start + len(block))] = torch.from_numpy(block).view(len(block), -1)
+            self._resident[name] = whole
 
     def place(self, arrays: Mapping[str, np.ndarray]) -> Batch:
         """Arrays as tensors on the device, without waiting for the copy."""

@@ -8,14 +8,15 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
+from posecore.balancing import Balance
 from posecore.checkpoints import load_tensors, save_tensors
 from posecore.config import Recipe, TrainingOptions
 from posecore.console import progress, say
 from posecore.devices import autocast, compute_dtype
 from posecore.errors import require
 from posecore.files import Json
+from posecore.gradients import Gradients, RecordedGradients
 from posecore.launch import World
 from posecore.loader import Batch, Loader, rows_of_step
 from posecore.runs import CHECKPOINT, WEIGHTS, Stage
@@ -26,12 +27,13 @@ VALIDATIONS = 12
 
 
 class Objective(nn.Module):
-    """A network with its loss. `forward` maps a batch to named values for each sample; "loss" is minimised."""
+    """A network with its loss. `forward` maps a batch to named values for each sample; "loss" is minimised.
+
+    On a GPU, `forward` is recorded once and replayed. So it neither reads a value back nor makes a tensor of Python's.
+    """
 
     network: nn.Module
     """What is trained, and saved."""
-    random: np.random.Generator
-    """For augmentation. The trainer seeds it anew for every step and process."""
 
     def chances(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         """Random numbers for each sample of a training step. They reach `forward` as more fields of the batch."""
@@ -85,51 +87,69 @@ class Trainer:
         self.dtype = compute_dtype(options.precision, world.device)
         self._optimisers = _optimisers(objective, recipe)
         self._scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
-        self._model: nn.Module = objective
-        if world.size > 1:
-            self._model = DistributedDataParallel(objective, gradient_as_bucket_view=True)
+        self._parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
+        recorded = world.device.type == "cuda"
+        self._gradients = (RecordedGradients if recorded else Gradients)(self._differentiate, self._parameters)
+        self._balance = Balance(world, recipe.batch_size, even=options.even_split)
         self._step, self._seconds = 0, 0.0
+
+    def _differentiate(self, batch: Batch) -> Batch:
+        with autocast(self._world.device, self.dtype):
+            values: Batch = self._objective(batch)
+        # Summed over the processes, this is the mean over the whole batch, however unequal their parts are.
+        self._scaler.scale(values["loss"].sum() / self._recipe.batch_size).backward()
+        return values
+
+    def _sum_gradients(self) -> None:
+        gradients = {parameter: parameter.grad for parameter in self._parameters if parameter.grad is not None}
+        whole = self._world.sum(torch.cat([gradient.flatten() for gradient in gradients.values()]))
+        for parameter, part in zip(gradients, whole.split([each.numel() for each in gradients]), strict=True):
+            parameter.grad = part.view_as(parameter)
 
     def step(self, batch: Batch, rate: float) -> Batch:
         """One update from this process's part of a batch."""
-        self._objective.random = generator(self._options.seed, f"step {self._step} of process {self._world.rank}")
         self._step += 1
+        with self._balance.timing():
+            values = self._gradients(batch)
+        if self._world.size > 1:
+            self._sum_gradients()
         for optimiser in self._optimisers:
-            optimiser.zero_grad()
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["multiple"]
-        with autocast(self._world.device, self.dtype):
-            values: Batch = self._model(batch)
-        # The processes' gradients are averaged. This makes that the mean over samples, even if the parts are unequal.
-        self._scaler.scale(values["loss"].sum() * (self._world.size / self._recipe.batch_size)).backward()
-        for optimiser in self._optimisers:
             self._scaler.step(optimiser)
         self._scaler.update()
         return values
+
+    def next_batch(self, training: Loader) -> Batch:
+        """This process's part of the next step's samples, with their random numbers."""
+        size, seed, own = self._recipe.batch_size, self._options.seed, self._balance.own
+        chances = self._objective.chances(generator(seed, f"step {self._step}"), size)
+        samples = training.take(rows_of_step(self._step, size, len(training), seed)[own])
+        return samples | training.place({name: each[own] for name, each in chances.items()})
 
     def fit(self, run: Stage, training: Loader, validation: Loader) -> None:
         """Train to the end of the recipe, from the run's checkpoint if it has one. Only the leader writes."""
         world, recipe = self._world, self._recipe
         steps = recipe.steps(len(training))
         self._restore(world.on_leader(lambda: _last_state(run)))
+        training.keep_on_device()
         logs_between_validations = max(1, steps // STEPS_BETWEEN_LOGS // VALIDATIONS)
         means, logged_step = _Means(), self._step
         logged_at = saved_at = time.perf_counter()
         with progress(run.label, steps, self._step, visible=world.leads) as report:
             while self._step < steps:
-                rows = rows_of_step(self._step, recipe.batch_size, len(training), self._options.seed)
                 rate = recipe.rate(self._step, steps)
-                chances = self._objective.chances(generator(self._options.seed, f"step {self._step}"), len(rows))
-                part = world.share(len(rows))
-                batch = training.take(rows[part]) | training.place({name: each[part] for name, each in chances.items()})
-                means.add(self.step(batch, rate))
+                means.add(self.step(self.next_batch(training), rate))
                 if self._step % STEPS_BETWEEN_LOGS and self._step < steps:
                     continue
 
                 values = means.take(world)
                 self._require_finite(values["loss"])
                 speed = (self._step - logged_step) * recipe.batch_size / (time.perf_counter() - logged_at)
-                entries = [{"split": "train", **values, "learning_rate": rate, "samples_per_second": speed}]
+                entries: list[Json] = [{"split": "train", **values, "learning_rate": rate, "samples_per_second": speed}]
+                if world.size > 1:
+                    entries[0]["parts"] = self._balance.parts.tolist()
+                self._balance.adjust()
                 if self._step == steps or self._step // STEPS_BETWEEN_LOGS % logs_between_validations == 0:
                     entries.append({"split": "test", **self._validate(validation)})
                 self._seconds += time.perf_counter() - logged_at
@@ -157,6 +177,8 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self, loader: Loader) -> dict[str, float]:
+        # Each process has its own batch statistics, and unlike cards may round an update differently.
+        self._world.follow_leader(self._objective.network.state_dict().values())
         self._objective.eval()
         means, part = _Means(), self._world.share(len(loader))
         empty = part.start == part.stop  # It still needs the names, to take part in the sum.
@@ -164,6 +186,7 @@ class Trainer:
             for batch in loader.in_order(self._recipe.batch_size, slice(1) if empty else part):
                 means.add(self._objective(batch), weight=not empty)
         self._objective.train()
+        self._gradients.forget()
         return means.take(self._world)
 
     def _save(self, run: Stage) -> None:

@@ -88,6 +88,7 @@ class Target:
         self._type, self._dtype = (gl.GL_FLOAT, "f4") if floats else (gl.GL_UNSIGNED_BYTE, "u1")
         storage = gl.GL_RGBA32F if floats else gl.GL_R8 if channels == 1 else gl.GL_RGBA8
         self._texture, self._name = _create(self, context, "Textures"), _create(self, context, "Framebuffers")
+        self._buffers = [_create(self, context, "Buffers") for _ in range(2)]
         self.bind_as_source(0)
         gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, storage, width, height, 0, self._layout, self._type, None)
         for direction in (gl.GL_TEXTURE_MIN_FILTER, gl.GL_TEXTURE_MAG_FILTER):
@@ -114,6 +115,28 @@ class Target:
         """The first rows of the bound target: (rows, width, channels)."""
         pixels = np.empty((rows, self.width, self._channels), self._dtype)
         self._gl.glReadPixels(0, 0, self.width, rows, self._layout, self._type, pixels)
+        return pixels
+
+    def start_reading(self, rows: int) -> int:
+        """Have the driver copy the first rows into one of two buffers, without waiting for it. Returns the buffer."""
+        from OpenGL.raw.GL.VERSION.GL_1_0 import glReadPixels
+
+        gl, size = self._gl, rows * self.width * self._channels * np.dtype(self._dtype).itemsize
+        self._buffers.reverse()
+        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, self._buffers[0])
+        gl.glBufferData(gl.GL_PIXEL_PACK_BUFFER, size, None, gl.GL_STREAM_READ)
+        glReadPixels(0, 0, self.width, rows, self._layout, self._type, ctypes.c_void_p(0))
+        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, 0)
+        gl.glFlush()
+        return self._buffers[0]
+
+    def finish_reading(self, buffer: int, rows: int) -> np.ndarray:
+        from OpenGL.raw.GL.VERSION.GL_1_5 import glGetBufferSubData
+
+        gl, pixels = self._gl, np.empty((rows, self.width, self._channels), self._dtype)
+        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, buffer)
+        glGetBufferSubData(gl.GL_PIXEL_PACK_BUFFER, 0, pixels.nbytes, ctypes.c_void_p(pixels.ctypes.data))
+        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, 0)
         return pixels
 
 

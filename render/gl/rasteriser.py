@@ -1,7 +1,7 @@
 """Many poses to a draw call: each is drawn into a tile of one atlas, averaged down, and read back together."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
@@ -10,6 +10,7 @@ import numpy as np
 
 from posecore.camera import Camera
 from posecore.errors import require
+from render.gl.atlas import Atlas, Reader
 from render.gl.context import Context
 from render.gl.objects import Geometry, Target, Texture, program
 from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY
@@ -21,6 +22,8 @@ MAX_SAMPLES_AT_ONCE = 2**24
 FACES_AT_ONCE = 1_000_000
 """llvmpipe keeps every triangle of a frame in memory, so heavy meshes get smaller atlases."""
 NEAREST = 1e-3
+SMALLEST_OPENING = 0.5
+"""In pixels."""
 _QUAD = np.array([[0, 1, 2], [0, 2, 3]]), [np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])]
 
 
@@ -34,6 +37,15 @@ class LoadedSurface:
             attributes = surface.positions, surface.normals, surface.colours, surface.uv
             self.geometry = Geometry(context, surface.faces, attributes)
             self.textures = [Texture(context, pixels) for pixels in surface.textures]
+        self._openings = surface.openings
+
+    def hides_inside(self, poses: np.ndarray, focal: float) -> np.ndarray:
+        """Whether, in each pose, the holes face away or are too small to see into."""
+        if self._openings is None:
+            return np.zeros(len(poses), bool)
+        eye = -np.einsum("nij,ni->nj", poses[..., :3], poses[..., 3])
+        facing = (np.einsum("ni,ki->nk", eye, self._openings[:, :3]) + self._openings[:, 3]).clip(0).sum(1)
+        return facing * focal**2 < SMALLEST_OPENING * (np.linalg.norm(eye, axis=1) - 1) ** 3
 
 
 @dataclass(frozen=True)
@@ -48,7 +60,7 @@ class Drawing:
     shown: np.ndarray | None = None
     """For an occluder, the images that have it. Its poses may stretch it."""
     cull: bool = False
-    """Skip the back faces of closed bodies."""
+    """Skip the back faces of closed bodies, and of others where no hole shows them."""
     shapes: np.ndarray | None = None
     """(images, vertices, 3), for a surface that has another shape in every image."""
 
@@ -58,30 +70,6 @@ class Effects:
     backgrounds: Texture
     table: np.ndarray
     """(images, 4, 4), as tiles.glsl has them."""
-
-
-@dataclass(frozen=True)
-class _Atlas:
-    columns: int
-    rows: int
-    width: int
-    height: int
-    """Of a tile, in pixels."""
-
-    def batches(self, count: int) -> Iterator[slice]:
-        tiles = self.columns * self.rows
-        return (slice(start, min(start + tiles, count)) for start in range(0, count, tiles))
-
-    def tile_table(self, count: int) -> np.ndarray:
-        row, column = np.divmod(np.arange(count), self.columns)
-        table = np.zeros((count, 1, 4), np.float32)
-        table[:, 0, 0], table[:, 0, 1] = (2 * column + 1) / self.columns - 1, (2 * row + 1) / self.rows - 1
-        return table
-
-    def read(self, target: Target, count: int) -> np.ndarray:
-        rows = -(-count // self.columns)
-        pixels = target.read(rows * self.height).reshape(rows, self.height, self.columns, self.width, -1)
-        return pixels.swapaxes(1, 2).reshape(rows * self.columns, self.height, self.width, -1)[:count]
 
 
 @lru_cache(maxsize=6)
@@ -96,7 +84,7 @@ class Rasteriser:
         with context.current():
             self._quad = Geometry(context, *_QUAD)
 
-    def _atlas(self, samples: int, faces: int) -> _Atlas:
+    def _atlas(self, samples: int, faces: int) -> Atlas:
         width, height = self.camera.width, self.camera.height
         require(
             max(width * samples, height) <= self.context.max_side,
@@ -106,7 +94,7 @@ class Rasteriser:
         side = SOFTWARE_ATLAS_SIDE if self.context.software else HARDWARE_ATLAS_SIDE
         most = max(1, math.isqrt(FACES_AT_ONCE // faces)) if self.context.software else side
         columns, rows = (min(most, max(1, side // (pixels * samples))) for pixels in (width, height))
-        return _Atlas(columns, rows, width, height)
+        return Atlas(columns, rows, width, height)
 
     def images(
         self, drawings: Sequence[Drawing], samples: int, colour: bool, effects: Effects | None = None
@@ -123,6 +111,7 @@ class Rasteriser:
             scene = _target(self.context, "scene", extent[0] * samples, band.rows * band.height * samples)
             output = _target(self.context, "output", *extent, 4 if colour else 1)
             resolved = _target(self.context, "resolved", *extent) if effects else output
+            reader = Reader(self.context, atlas, output, result)
             for batch in atlas.batches(count):
                 table = atlas.tile_table(batch.stop - batch.start)
                 if effects:
@@ -139,7 +128,8 @@ class Rasteriser:
                 if effects:
                     output.bind()
                     self._filter(resolved, atlas, 0, table, ("SENSOR", *last))
-                result[batch] = atlas.read(output, len(table))[..., :3]
+                reader.read(batch)
+            reader.finish()
         return result if colour else result[..., 0]
 
     def layers(
@@ -154,15 +144,17 @@ class Rasteriser:
         result = np.empty((count, atlas.height, atlas.width, 4), np.float32)
         with self.context.current():
             scene = _target(self.context, "scene", atlas.columns * atlas.width, atlas.rows * atlas.height, floats=True)
+            reader = Reader(self.context, atlas, scene, result)
             for batch in atlas.batches(count):
                 self._draw(scene, atlas, 0, drawings, batch, (attribute,), depth_range)
-                result[batch] = atlas.read(scene, batch.stop - batch.start)
+                reader.read(batch)
+            reader.finish()
         return result
 
     def _draw(
         self,
         scene: Target,
-        atlas: _Atlas,
+        atlas: Atlas,
         top: int,
         drawings: Sequence[Drawing],
         batch: slice,
@@ -199,13 +191,16 @@ class Rasteriser:
                 textured = ("TEXTURE",) * (texture != NO_TEXTURE)
                 shader = program(self.context, "surface", f"PLAIN_GREY {PLAIN_GREY / 255}", *defines, *textured)
                 shader.use(projection=projection, tile_size=(1 / atlas.columns, 1 / atlas.rows))
-                culled = sides == Sides.FRONT or (sides == Sides.CLOSED and drawing.cull)
-                (gl.glEnable if culled else gl.glDisable)(gl.GL_CULL_FACE)
-                for together in [shown] if drawing.shapes is None else shown[:, None]:
-                    if drawing.shapes is not None:
-                        geometry.move(drawing.shapes[batch][together[0]])
-                    geometry.place(instances[together])
-                    geometry.draw(first, faces)
+                culled = np.full(len(shown), sides == Sides.FRONT or (sides == Sides.CLOSED and drawing.cull))
+                if sides == Sides.BOTH and drawing.cull:
+                    culled = drawing.surface.hides_inside(drawing.poses[batch][shown], max(camera.fx, camera.fy))
+                for switch, alike in ((gl.glEnable, shown[culled]), (gl.glDisable, shown[~culled])):
+                    switch(gl.GL_CULL_FACE)
+                    for together in alike[:, None] if drawing.shapes is not None or not len(alike) else [alike]:
+                        if drawing.shapes is not None:
+                            geometry.move(drawing.shapes[batch][together[0]])
+                        geometry.place(instances[together])
+                        geometry.draw(first, faces)
         self._switch_scene_state(False)
 
     def _switch_scene_state(self, on: bool) -> None:
@@ -213,7 +208,7 @@ class Rasteriser:
         for feature in (gl.GL_DEPTH_TEST, gl.GL_CULL_FACE, *(gl.GL_CLIP_DISTANCE0 + plane for plane in range(4))):
             (gl.glEnable if on else gl.glDisable)(feature)
 
-    def _filter(self, source: Target, atlas: _Atlas, top: int, table: np.ndarray, defines: tuple[str, ...]) -> None:
+    def _filter(self, source: Target, atlas: Atlas, top: int, table: np.ndarray, defines: tuple[str, ...]) -> None:
         source.bind_as_source(0)
         share = atlas.height / self.camera.height
         program(self.context, "tiles", *defines).use(

@@ -10,9 +10,10 @@ import numpy as np
 from posecore.files import read_arrays
 from posecore.geometry import dot, unit
 from render.meshes.mesh import NO_TEXTURE, Mesh, area_vectors
-from render.meshes.topology import components, first_alike, next_corner, orient, sum_by, weld
+from render.meshes.topology import components, first_alike, lids, next_corner, orient, sum_by, weld
 
 CREASE_DEG = 35.0
+MOST_RIM_EDGES = 1000
 LARGEST_BULGE = 0.08
 """An edge is also sharp if angle times face width (in radii) exceeds this: two wide faces at a slight angle are a
 roof, not a piece of a curve."""
@@ -38,10 +39,13 @@ class Surface:
     textures: list[np.ndarray] = field(default_factory=list)
     averaged: bool = False
     """The normals are averages over a finer mesh. Their length darkens rough places, as it should."""
+    openings: np.ndarray | None = None
+    """Planes (n, 4) over the holes, each scaled by the area that it closes. A camera that is behind them all sees no
+    back face."""
 
     def save(self, path: Path) -> None:
         """Only simplified surfaces are stored, and they have no textures."""
-        names = ("positions", "normals", "faces", "batches", "colours")
+        names = ("positions", "normals", "faces", "batches", "colours", "openings")
         arrays: dict[str, Any] = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         np.savez(path, **arrays)
 
@@ -97,7 +101,13 @@ def build_surface(
         colours=looks[source, :3] / 255 if looks.shape[1] else None,
         uv=looks[source, 3:] if looks.shape[1] > 3 else None,
         textures=[] if paint is None else paint.textures,
+        openings=_planes(lids(vertices, oriented)) if 0 < len(oriented.rim) <= MOST_RIM_EDGES else None,
     )
+
+
+def _planes(triangles: np.ndarray) -> np.ndarray:
+    areas = area_vectors(triangles.reshape(-1, 3), np.arange(3 * len(triangles)).reshape(-1, 3))
+    return np.column_stack([areas, -dot(areas, triangles[:, 0])])
 
 
 def _corner_looks(paint: Mesh | None, faces: int) -> np.ndarray:

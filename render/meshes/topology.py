@@ -55,6 +55,8 @@ class Oriented:
     """Whether each face belongs to a body without a rim, whose back can never be seen."""
     neighbours: tuple[np.ndarray, np.ndarray]
     """Pairs of half-edges that are the two sides of one edge."""
+    rim: np.ndarray
+    """The half-edges that have no other side."""
 
 
 def orient(vertices: np.ndarray, faces: np.ndarray) -> Oriented:
@@ -90,4 +92,13 @@ def orient(vertices: np.ndarray, faces: np.ndarray) -> Oriented:
 
     wound = np.where(flipped[:, None], faces[:, ::-1], faces)
     closed = ~np.isin(body, body[rim // 3])
-    return Oriented(wound, flipped, closed, (renumbered(a), renumbered(b)))
+    return Oriented(wound, flipped, closed, (renumbered(a), renumbered(b)), renumbered(rim))
+
+
+def lids(vertices: np.ndarray, oriented: Oriented) -> np.ndarray:
+    """Triangles (n, 3, 3) that would close every hole, wound outwards: a fan from the middle of each."""
+    corners = oriented.faces.ravel()
+    tail, head = corners[oriented.rim], corners[next_corner(oriented.rim)]
+    hole = np.unique(components(len(vertices), tail, head)[tail], return_inverse=True)[1]
+    middles = sum_by(hole, vertices[tail], 0) / np.bincount(hole)[:, None]
+    return np.stack([vertices[head], vertices[tail], middles[hole]], 1)

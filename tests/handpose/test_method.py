@@ -8,7 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handpose.clouds import Box, ball_groups, build_hierarchy, shorten_arms
+from handpose import grouping, moments
+from handpose.clouds import Box, axes_without_waiting, ball_groups, build_hierarchy, draw_changes, shorten_arms
 from handpose.config import PRESETS, Architecture, Voting
 from handpose.fields import divergence, proposals, target_fields, vote
 from handpose.hourglass import Hourglass, read_maps, target_maps
@@ -38,6 +39,10 @@ def clouds(seed, count=2, size=200):
     return (random.gamma(2, size=(count, size, 3)) * (0.2, 0.1, 0.03)).astype(np.float32)
 
 
+def tensors(*arguments):
+    return torch.from_numpy(clouds(*arguments))
+
+
 def squared_distances(a, b):
     return np.square(a[:, :, None] - b[:, None]).sum(-1)
 
@@ -64,7 +69,7 @@ def test_the_nearest_points_are_those_of_a_sort(seed, count, kind):
 def test_sampling_and_grouping_equal_the_naive_ones(seed):
     points = clouds(seed)
     for cloud, chosen, groups in zip(
-        points, farthest_points(points, 30), ball_groups(points, 30, 16, 0.1), strict=True
+        points, farthest_points(points, 30), ball_groups(tensors(seed), 30, 16, 0.1).numpy(), strict=True
     ):
         every, naive = squared_distances(cloud[None], cloud[None])[0], [0]
         while len(naive) < 30:
@@ -88,14 +93,14 @@ def test_normals_are_those_of_an_eigendecomposition_and_face_the_camera(seed):
 
 @given(seeds)
 def test_normalisation_inverts_and_ignores_pose_and_size(seed):
-    points = 100 * clouds(seed).astype(float) + (0, 0, 700)
+    points = 100 * tensors(seed).double() + torch.tensor([0, 0, 700])
     box = Box.around(points)
     inside = box.into(points)
     assert np.allclose(box.out_of(inside), points)
     assert np.allclose(inside.mean(1), 0)
-    assert np.allclose(np.ptp(inside, axis=1).max(1), 1)
+    assert np.allclose(np.ptp(inside.numpy(), axis=1).max(1), 1)
     assert np.allclose(np.linalg.det(box.axes), 1)
-    moved = 1.3 * points @ rotations(1, seed)[0].T  # About the camera, so that it shows the same side.
+    moved = 1.3 * points @ torch.tensor(rotations(1, seed)[0].T)  # About the camera, so that it shows the same side.
     assert np.allclose(Box.around(moved).into(moved), inside)
 
 
@@ -106,7 +111,7 @@ def test_true_targets_vote_back_to_the_true_joints(seed, method, weighted):
         points[:, :21] * 0 + points.mean(1, keepdims=True) + 0.1 * clouds(seed + 1, size=21),
         np.full((2, 1, 1), 0.4, "f4"),
     )
-    fields = target_fields(points, joints, radius, Architecture(method=method))
+    fields = target_fields(*map(torch.from_numpy, (points, joints, radius)), Architecture(method=method)).numpy()
     distance = np.sqrt(squared_distances(points, joints))
     among = (distance <= np.sort(distance, 1)[:, 63:64]) & (distance < 0.4)
     assert np.allclose(fields[..., 0], among * (1 - distance / 0.4), atol=1e-5)
@@ -143,11 +148,16 @@ def plain_stack(stack, points, features, a):
     return features, stack.head(features)
 
 
-@pytest.mark.parametrize("training", [True, False])
-def test_the_stacks_equal_the_plain_network(training):
+@pytest.mark.parametrize(("training", "lean_rows"), [(True, 1), (True, 10**6), (False, 1)])
+def test_the_stacks_equal_the_plain_network(training, lean_rows, monkeypatch):
+    monkeypatch.setattr("handpose.mlp.LEAN_ROWS", lean_rows)
+    monkeypatch.setattr(moments, "CHUNK_VALUES", 500)
     torch.manual_seed(0)
-    stacks, points = Stacks(5, SMALL).double(), clouds(0, 3, 64)
-    cloud = build_hierarchy(points, clouds(1, 3, 64), SMALL, CPU, torch.float64)
+    stacks, points = Stacks(5, SMALL).double(), tensors(0, 3, 64)
+    cloud = build_hierarchy(points, tensors(1, 3, 64), SMALL, CPU, torch.float64)
+    for module in stacks.modules():
+        if isinstance(module, torch.nn.BatchNorm1d):
+            torch.nn.init.normal_(module.weight)  # Some scales are negative, and turn a maximum into a minimum.
     stacks(cloud)  # Moves the running statistics off their start.
     fast, _ = stacks.train(training)(cloud)
     features, first = plain_stack(stacks.stacks[0], cloud.points, cloud.normals, SMALL)
@@ -158,10 +168,38 @@ def test_the_stacks_equal_the_plain_network(training):
         torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-5)
 
 
+def test_the_lean_maximum_keeps_the_statistics_and_gradients_in_bfloat16():
+    torch.manual_seed(0)
+    rows, weight = torch.randn(2**14, 16).relu().bfloat16(), torch.randn(32, 16).bfloat16()
+    lean, plain, push = torch.nn.BatchNorm1d(32), torch.nn.BatchNorm1d(32), torch.randn(2**8, 32)
+    inputs, exact = (
+        [each.to(dtype, copy=True).requires_grad_() for each in (rows, weight)]
+        for dtype in (torch.bfloat16, torch.float32)
+    )
+    results = moments.normalised_maximum(*inputs, lean, 64), plain(exact[0] @ exact[1].T).view(-1, 64, 32).amax(1)
+    for result in results:
+        result.backward(push)
+    torch.testing.assert_close(results[0].float(), results[1], atol=0.05, rtol=0.01)
+    torch.testing.assert_close(lean.state_dict(), plain.state_dict(), atol=1e-3, rtol=2e-3)
+    for got, wanted in zip(inputs, exact, strict=True):  # Rounding makes a few ties, which another row wins.
+        assert torch.cosine_similarity(got.grad.flatten().float(), wanted.grad.flatten(), 0) > 0.97
+
+
+@given(seeds)
+def test_what_a_gpu_does_in_place_of_the_compiled_loops_gives_the_same(seed):
+    points = tensors(seed)
+    assert torch.equal(grouping.farthest_in_tensors(points, 40), grouping.farthest(points, 40))
+    got, wanted = (find(points, points[:, :9], 16) for find in (grouping.nearest_in_tensors, grouping.nearest))
+    torch.testing.assert_close([each.sort().values for each in got], [each.sort().values for each in wanted])
+    offsets, axes = points - points.mean(1, keepdim=True), Box.around(points).axes
+    for axis, wanted in zip(axes_without_waiting(offsets.mT @ offsets), (axes[:, 0], axes[:, 2]), strict=True):
+        assert (axis * wanted).sum(1).abs().min() > 0.9999
+
+
 @torch.no_grad()
 def test_bfloat16_inference_stays_close():
     torch.manual_seed(0)
-    architecture, points = PRESETS["paper"].architecture, clouds(0, 1, 1024)
+    architecture, points = PRESETS["paper"].architecture, tensors(0, 1, 1024)
     stacks = Stacks(5, architecture).eval()
     exact, rounded = (
         stacks(build_hierarchy(points, points, architecture, CPU, dtype))[0][1]
@@ -180,7 +218,7 @@ def test_the_paper_preset_has_the_papers_size():
 
 def test_the_regressor_answers_where_the_votes_disagree():
     torch.manual_seed(0)
-    network, points = HandNetwork(5, SMALL, detector=False, regressor=True).eval(), clouds(0, 2, 64)
+    network, points = HandNetwork(5, SMALL, detector=False, regressor=True).eval(), tensors(0, 2, 64)
     cloud = build_hierarchy(points, points, SMALL, CPU, torch.float32)
     edge = torch.full((2, 1, 1), 150.0)
     never, always = (network(cloud, cloud.points, edge, Voting(8, True, limit, 0)) for limit in (np.inf, 0))
@@ -205,7 +243,8 @@ def test_the_arm_is_cut_at_random_lengths_and_the_hand_is_kept():
     points[..., 1] = np.linspace(-130, 180, 1024)
     joints = np.zeros((200, 21, 3), np.float32)
     joints[:, 1:, 1] = 100
-    kept = points[0, shorten_arms(points, joints, SKELETONS["rendered"], np.random.default_rng(0)), 1]
+    changes = {name: torch.tensor(each) for name, each in draw_changes(np.random.default_rng(0), 200, "arm").items()}
+    kept = points[0, shorten_arms(torch.tensor(points), torch.tensor(joints), SKELETONS["rendered"], changes), 1]
     assert (kept.max(1) == 180).all()
     assert (kept.min(1).min(), kept.min(1).max()) == pytest.approx((-110, 5), abs=3)
 
