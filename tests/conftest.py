@@ -23,3 +23,13 @@ def in_own_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def bracket_data(tmp_path_factory):
     return render(tmp_path_factory.mktemp("data") / "bracket", count=1400)
+
+
+@pytest.fixture(scope="session")
+def one_process(bracket_data, tmp_path_factory):
+    from capsnet import TrainConfig, train
+    from training_support import TINY
+
+    folder = tmp_path_factory.mktemp("runs") / "one"
+    train(TrainConfig(bracket_data.folder, folder, epochs=0.2, processes=1, **TINY))
+    return folder

@@ -3,7 +3,6 @@ import os
 import resource
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 
@@ -17,18 +16,8 @@ from posecore import PosewrightError
 from posecore.checkpoints import load_tensors
 from posecore.runs import Run
 from posecore.trainer import Trainer
-from support import children, command, is_alive, linux_only, refusal, render, run_json, start, wait_for, write_obj
-
-TINY = {"channels": 8, "batch_size": 33, "precision": "fp32"}
-TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key.replace('_', '-')}", value)]
-
-
-def weights(folder):
-    return load_tensors(folder / "weights.safetensors")[0]
-
-
-def log_of(folder):
-    return [{k: v for k, v in row.items() if "second" not in k} for row in Run(folder).metrics()]
+from support import children, is_alive, linux_only, refusal, render, run_json, start, wait_for, write_obj
+from training_support import TINY, TINY_FLAGS, log_of, weights
 
 
 @pytest.fixture(scope="module")
@@ -92,49 +81,6 @@ def test_training_and_pictures_need_no_opengl(bracket_data, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "nearest stored images" in done.stderr
     assert (tmp_path / "run/turntable.gif").exists()
-
-
-def assert_same_training(folder, reference):
-    for got, wanted in zip(log_of(folder), log_of(reference), strict=True):
-        assert got.pop("split") == wanted.pop("split")
-        assert got == pytest.approx(wanted, rel=1e-3)
-    for name, wanted in weights(reference).items():
-        assert (weights(folder)[name] - wanted).norm() <= 1e-3 * wanted.norm(), name
-
-
-@pytest.fixture(scope="module")
-def one_process(bracket_data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs") / "one"
-    train(TrainConfig(bracket_data.folder, folder, epochs=0.2, processes=1, **TINY))
-    return folder
-
-
-def test_two_processes_match_one_at_the_same_batch(bracket_data, one_process, tmp_path):
-    """The batch of 33 divides unevenly."""
-    scores = train(TrainConfig(bracket_data.folder, tmp_path / "two", epochs=0.2, processes=2, **TINY))
-    assert scores["count"] == 200
-    assert_same_training(tmp_path / "two", one_process)
-
-
-def test_torchrun_matches_one_process(bracket_data, one_process, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    python, *job = command("train-capsnet", "--data", bracket_data.folder, "--epochs", 0.2, *TINY_FLAGS, "--json")
-    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    environment = os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run([python, *launcher, *job], capture_output=True, text=True, env=environment)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["count"] == 200
-    assert_same_training(tmp_path / "runs/bracket", one_process)
-
-
-@pytest.mark.parametrize("count", [1, 2])
-def test_gpus_match_the_cpu(bracket_data, one_process, tmp_path, count):
-    if torch.cuda.device_count() < count:
-        pytest.skip(f"needs {count} CUDA devices")
-    train(TrainConfig(bracket_data.folder, tmp_path / "run", ",".join(map(str, range(count))), epochs=0.2, **TINY))
-    assert log_of(tmp_path / "run")[-1]["loss"] == pytest.approx(log_of(one_process)[-1]["loss"], rel=0.02)
 
 
 def test_a_killed_run_continues_to_the_same_bits(bracket_data, tmp_path, capsys):

@@ -177,3 +177,15 @@ def test_without_a_driver_the_message_has_the_fix():
     assert done.returncode == 2
     assert "apt-get install" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_an_open_body_is_culled_only_where_its_inside_cannot_be_seen():
+    renderer = Renderer(Mesh(BOX_CORNERS, BOX_FACES[2:]), 40, exact=True)  # The side at x = 0 is missing.
+    painter, turns = renderer._painter, rotations(60)
+    poses = np.dstack([turns, np.tile((0, 0, 4.0), (60, 1))])
+    hidden = painter._full.hides_inside(poses, renderer.camera.fx)
+    assert 25 < hidden.sum() < 45
+    both, culled = (
+        painter._rasteriser.images([rasteriser.Drawing(painter._full, poses, cull=c)], 4, False) for c in (False, True)
+    )
+    assert psnr(both, culled) > 50

@@ -1,0 +1,15 @@
+"""What the tests of training share."""
+
+from posecore.checkpoints import load_tensors
+from posecore.runs import Run
+
+TINY = {"channels": 8, "batch_size": 33, "precision": "fp32"}
+TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key.replace('_', '-')}", value)]
+
+
+def weights(folder):
+    return load_tensors(folder / "weights.safetensors")[0]
+
+
+def log_of(folder):
+    return [{k: v for k, v in row.items() if "second" not in k and k != "parts"} for row in Run(folder).metrics()]
