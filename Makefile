@@ -12,13 +12,17 @@ else \
 fi
 endef
 
-.PHONY: demo test lint install opengl xvfb
+.PHONY: demo test gpu lint install opengl xvfb
 
 demo: install
 	$(BIN)/python cli.py demo
 
 test: install xvfb lint
 	$(BIN)/pytest
+
+gpu: install
+	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.gpu
 
 lint: .venv/installed
 	$(BIN)/ruff check .

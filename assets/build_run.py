@@ -1,23 +1,25 @@
-"""Bundles a finished hand run: its matrices in half precision, and its description without absolute paths.
+"""Bundles a finished run: its matrices in half precision, its meshes, and its description without absolute paths.
 
-Usage: python assets/build_hand_run.py runs/hands
+Usage: python assets/build_run.py runs/hands hand_run
 """
 
+import shutil
 import sys
 from pathlib import Path
 
 from posecore.checkpoints import load_tensors, save_tensors
-from posecore.files import write_json
+from posecore.files import remove, write_json
 from posecore.runs import DESCRIPTION, WEIGHTS, Run
-
-FOLDER = Path(__file__).parent / "hand_run"
+from posecore.store_writer import SOURCE
 
 if __name__ == "__main__":
-    run = Run(sys.argv[1])
-    run.require_finished("handpose")
-    FOLDER.mkdir(exist_ok=True)
+    run, folder = Run(sys.argv[1]), Path(__file__).parent / sys.argv[2]
     weights = load_tensors(run.folder / WEIGHTS)[0]
+    remove(folder)
+    folder.mkdir()
     halved = {name: values.half() for name, values in weights.items() if values.ndim > 1 and name.endswith("weight")}
-    save_tensors(FOLDER / WEIGHTS, weights | halved)
-    run.description["data"]["places"] = ["../../datasets/hands"]
-    write_json(FOLDER / DESCRIPTION, run.description)
+    save_tensors(folder / WEIGHTS, weights | halved)
+    if (run.folder / SOURCE).exists():
+        shutil.copytree(run.folder / SOURCE, folder / SOURCE)
+    run.description["data"]["places"] = [f"../../datasets/{run.folder.name}"]
+    write_json(folder / DESCRIPTION, run.description)

@@ -6,10 +6,9 @@ import time
 from pathlib import Path
 
 from benchmarks.hand_accuracy import KINECT
-from benchmarks.measuring import baseline, outside_data, posewright, print_row
+from benchmarks.measuring import baseline, outside_data, posewright, print_row, training_rate
 from handpose import HandEstimator, read_depth
 from posecore.devices import default_device
-from posecore.runs import Stage
 
 CLOUDS = 400
 
@@ -23,13 +22,18 @@ def main() -> None:
     print_row("Preset", "Frame to joints", "Ratio", "Training", "Ratio", header=True)
     with tempfile.TemporaryDirectory() as scratch:
         data = posewright("render-hands", "--count", CLOUDS, "--out", Path(scratch, "data")).result
-        for preset, clouds in (("paper", 25 * 32), ("compact", 100 * 64)):
+        for preset, clouds in (("paper", 35 * 32), ("compact", 100 * 64)):
             run = Path(scratch, preset)
-            flags = "--epochs", clouds / data["train"], "--regressor-epochs", 0.01, "--detector-epochs", 0.01
+            flags = (
+                "--epochs",
+                clouds * (1 if device == "cpu" else 24) / data["train"],
+                "--regressor-epochs",
+                0.01,
+                "--detector-epochs",
+                0.01,
+            )
             posewright("train-handpose", "--data", data["data"], "--out", run, "--preset", preset, *flags)
-            rate = [
-                row["samples_per_second"] for row in Stage(run / "stages/stacks").metrics() if row["split"] == "train"
-            ][-1]
+            rate = training_rate(run / "stages/stacks")
 
             # The bundled detector cuts out real hands, so that the clouds are those of real use.
             estimator, seconds = HandEstimator(), []

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from posecore.runs import Stage
 
 ROOT = Path(__file__).parents[1]
 
@@ -51,6 +54,16 @@ def posewright(*arguments: object) -> Measured:
         if status:
             raise SystemExit(messages.read())
         return Measured(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), json.load(output))
+
+
+def training_rate(folder: Path) -> float:
+    """The median of the logged rates. The first includes warming up, so it is left out if there are more."""
+    rates = [row["samples_per_second"] for row in Stage(folder).metrics() if row["split"] == "train"]
+    return statistics.median(rates[1:] or rates)
+
+
+def training_minutes(folder: Path) -> float:
+    return Stage(folder).metrics()[-1]["seconds"] / 60
 
 
 def print_row(*cells: object, header: bool = False) -> None:

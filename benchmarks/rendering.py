@@ -6,11 +6,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import trimesh
 
 from benchmarks.measuring import ROOT, baseline, outside_data, posewright, print_row
 from posecore import Store
 from posecore.pictures import psnr_db
 from render.fidelity import Plan
+from render.meshes.surface import Surface
 from render.samples import Sampler
 
 CASES = [
@@ -58,6 +60,12 @@ def main() -> None:
         large = posewright(
             "render", "--model", meshes / CASES[0][0], "--count", 700_000, "--out", Path(scratch, "large")
         )
+
+        simplified = Surface.load(Path(scratch, "0/source/0.simplified.npz"))
+        trimesh.Trimesh(simplified.positions, simplified.faces).export(Path(scratch, "simplified.ply"))
+        same_mesh = baseline("pyrender_loop.py", Path(scratch, "simplified.ply"), python=python)
+        ratio = 70_000 / rows[0].seconds / same_mesh
+        print(f"pyrender on the simplified bunny: {same_mesh:.0f} images/s, a ratio of {ratio:.1f}")
 
         print_row("Mesh", "Size", "Count", "Options", "Images/s", "pyrender", "Ratio", "PSNR", "Peak MB", header=True)
         for index, ((name, size, count, flags), run) in enumerate(zip(CASES, rows, strict=True)):

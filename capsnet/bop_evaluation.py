@@ -159,7 +159,7 @@ def evaluate_bop(config: EvaluateConfig, folder: Path) -> Json:
             for instance, pose in found:
                 match, diameter = matches[instance.object], data.objects[instance.object]["diameter"]
                 rows.append(_errors(instance, pose, match, errors[instance.object], diameter, regions))
-                results.append((instance, pose.confidence, *np.hsplit(match.in_bop(pose), [3]), seconds))
+                results.append((instance, pose.confidence, match.in_bop(pose), seconds))
                 if instance in shown:
                     tiles.append(_tile(instance, pose, match.model))
             done(len(rows), "")

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from capsnet.config import EvaluateConfig
+from capsnet.held_out import default_folder, look_at, open_data
 from capsnet.objective import model_symmetries
 from capsnet.plots import draw_confusion, draw_curves, draw_errors
 from capsnet.trained import BATCH, Reading, TrainedCapsNet
@@ -17,7 +18,7 @@ from posecore.geometry import unit
 from posecore.pictures import psnr_db
 from posecore.regions import region_of
 from posecore.results import results_folder
-from posecore.runs import SCORES, data_identity
+from posecore.runs import SCORES
 from posecore.store import Store
 from render.poses import yaw_and_pitch
 
@@ -65,7 +66,7 @@ def measure(trained: TrainedCapsNet, store: Store, *, refine: bool = False) -> C
     meter, count = _PoseMeter(trained, store, refine) if has_poses else None, len(split["image"])
     with progress("Evaluating", count) as report:
         for start in range(0, count, BATCH):
-            reading = trained.look_at(store, rows := slice(start, start + BATCH))
+            reading = look_at(trained, store, rows := slice(start, start + BATCH))
             difference = trained.decode(reading.capsules, reading.label) - trained.as_seen(reading.seen)
             part = {"estimated_label": reading.label, "squared_error": np.square(difference).mean((1, 2, 3))}
             pose_errors = meter.measure(rows, reading) if meter and isinstance(reading, Reading) else {}
@@ -102,14 +103,6 @@ def report_on(trained: TrainedCapsNet, store: Store, out: Path, *, refine: bool 
     return scores
 
 
-def default_folder(trained: TrainedCapsNet, store: Store) -> Path:
-    """Results on another data set do not take the place of the run's own."""
-    identity = data_identity(store)
-    if identity == trained.run.description["settings"]["data"]:
-        return trained.results_home
-    return trained.results_home / f"on-{store.folder.resolve().name}-{identity[:6]}"
-
-
 @explained_os_errors()
 def evaluate(config: EvaluateConfig) -> Json:
     keep_freed_memory(everything=True)
@@ -118,7 +111,7 @@ def evaluate(config: EvaluateConfig) -> Json:
 
         return evaluate_bop(config, Path(config.data))
     trained = TrainedCapsNet(config.run)
-    store = trained.open_data(config.data)
+    store = open_data(trained, config.data)
     require(config.object is None and config.min_visible is None, "--object and --min-visible are only for BOP data.")
     default = default_folder(trained, store) / ("refined" if config.refine else "")
     with results_folder(config, [SCORES, *PICTURES], default) as out:

@@ -119,7 +119,7 @@ class Locator:
         """The strongest first."""
         count = len(votes.weight)
         first, second = np.divmod(np.arange(count**2), count)
-        near = np.eye(count, dtype=bool).ravel()
+        near: np.ndarray = np.eye(count, dtype=bool).ravel()
         for index in np.unique(votes.model):
             pairs = (votes.model[first] == index) & (votes.model[second] == index)
             angles = self._models[index].symmetry.error(votes.rotation[first[pairs]], votes.rotation[second[pairs]])

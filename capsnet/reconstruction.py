@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from capsnet.config import ReconstructConfig
-from capsnet.evaluation import default_folder
+from capsnet.held_out import default_folder, look_at, open_data
 from capsnet.model import CAPSULE_WIDTH
 from capsnet.trained import Look, TrainedCapsNet
 from posecore.console import say
@@ -65,9 +65,9 @@ def turntable_images(store: Store) -> np.ndarray:
 @explained_os_errors()
 def reconstruct(config: ReconstructConfig) -> Json:
     trained = TrainedCapsNet(config.run)
-    store = trained.open_data(config.data)
+    store = open_data(trained, config.data)
     with results_folder(config, PICTURES, default_folder(trained, store)) as out:
-        look = trained.look_at(store, slice(COLUMNS * ROWS))
+        look = look_at(trained, store, slice(COLUMNS * ROWS))
         save_png(originals_above_reconstructions(trained, look), out / RECONSTRUCTIONS)
         save_png(dimension_sweep(trained, look.capsules), out / DIMENSIONS)
         if store.manifest["kind"] == IDX_KIND:

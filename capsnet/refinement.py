@@ -15,11 +15,12 @@ from capsnet.shading import TERMS, light_basis, pose_derivatives
 from posecore.geometry import rotation_about
 from render.surface_samples import SurfaceSampler
 
-TURN_PRIOR, MOVE_PRIOR, DEPTH_PRIOR = np.radians(8), 0.1, 0.08
+TURN_PRIOR, MOVE_PRIOR, DEPTH_PRIOR = np.radians(6), 0.04, 0.03
 """Standard deviations: of the rotation, of the place in radii, and of the distance as a share of it."""
-PIXELS_PER_OBSERVATION = 12.0
+PIXELS_PER_OBSERVATION = 24.0
 """What is left unexplained is no white noise. About this many pixels make one independent error."""
-OUTLIER = 2.5
+OUTLIER, HIDDEN = 2.0, 1.4
+"""The weight is half at so many standard deviations: of a pixel, and of the model's surface around it."""
 NOISE_FLOOR = 1 / 255
 BACKGROUND_BLUR = 0.04
 """As a share of the image's side."""
@@ -105,10 +106,15 @@ def _compare(sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, blu
     columns = flat(*(_blurred(each, blur, stride) for each in (basis, derivatives, residual)))
     support = _blurred(near.astype(np.float32), blur, stride).reshape(count, -1)
     errors, weights = columns[..., -1], support
+    inner = (_blurred(covered, max(blur, 0.6))[:, ::stride, ::stride] > 0.85).astype(np.float32)
+    reach = BACKGROUND_BLUR * max(inner.shape[1:3])
     for _ in range(3):  # Shadows change brightness and spare hue, so the colours' errors are weighed together.
         spread = (errors * weights[..., None]).mT @ errors / (weights.sum(1)[:, None, None] + 1e-9)
         precision = np.linalg.inv(spread + np.float32(NOISE_FLOOR**2) * np.eye(colours, dtype=np.float32))
-        weights = support / (1 + ((errors @ precision) * errors).mean(-1) / OUTLIER**2)
+        squared = ((errors @ precision) * errors).mean(-1)
+        # Where an occluder hides the surface, the outline beside it would pull the model away.
+        around = _blurred(inner * squared.reshape(inner.shape), reach) / (_blurred(inner, reach) + 0.02)
+        weights = support / (1 + squared / OUTLIER**2) / (1 + np.square(around.reshape(count, -1) / HIDDEN**2))
     whitened = np.linalg.cholesky(precision).mT[:, None] @ columns[..., TERMS:]
     products = _without_light(_gram(np.concatenate([columns[..., :TERMS], whitened], -1), weights))[1].sum(1)
     products *= stride**2 / (PIXELS_PER_OBSERVATION + 4 * blur**2)

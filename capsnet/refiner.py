@@ -17,7 +17,7 @@ from render.surface_samples import DrawableModel, SurfaceSampler
 
 CROP, MARGIN = 64, 1.2
 """A photograph's crop has this side, and is this much wider than the enclosing sphere."""
-CROP_BLURS, RENDER_BLURS = (3, 3, 2, 2, 2, 1, 1, 1, 0, 0), (1, 0, 0, 0)
+CROP_BLURS, RENDER_BLURS = (2, 1, 1, 1, 0, 0, 0), (1, 0, 0, 0)
 MOST_STARTS, LEAST_SUPPORT = 4, 0.1
 """An opinion is a start if it has this share of the strongest one's support."""
 SUPPORT_WEIGHT = 0.03

@@ -18,17 +18,14 @@ from posecore.devices import default_device
 from posecore.errors import require
 from posecore.files import asset
 from posecore.geometry import nearest_rotation
-from posecore.idx import IDX_KIND, open_data_set
 from posecore.runs import DESCRIPTION, WEIGHTS, Run
-from posecore.store import Store
 from posecore.store_writer import SOURCE
-from render.config import RenderConfig
 from render.stored_models import StoredModel, stored_models
 
 KIND = "capsnet"
 BATCH = 250
 SEARCH_SLACKS = 0.08, 0.04
-BUNDLED_RUN, BUNDLED_IMAGES = "bracket", 7000
+BUNDLED_RUN = "bracket"
 
 
 def find_run(name: str | os.PathLike[str]) -> Path:
@@ -119,9 +116,8 @@ class TrainedCapsNet:
         self.require_poses()
         folder = self.run.folder
         if not (folder / SOURCE).is_dir():
-            folder = self.run.training_data(
-                "Run train-capsnet on it again, which copies its meshes into the run."
-            ).folder
+            remedy = "Run train-capsnet on it again, which copies its meshes into the run."
+            folder = self.run.training_data(remedy).folder
         return stored_models(folder / SOURCE, self.manifest)
 
     @cached_property
@@ -211,39 +207,3 @@ class TrainedCapsNet:
         """Images as the network gets them, in the form that `decode` returns."""
         inputs = images if isinstance(images, torch.Tensor) else self.inputs(images)
         return resized(inputs, self.network.architecture.drawn_size).permute(0, 2, 3, 1).cpu().numpy()
-
-    def look_at(self, store: Store, rows: slice) -> Look:
-        """At test images. A network that takes boxes gets the true ones, as it would from a detector."""
-        split = store.split("test")
-        if not (self.takes_boxes and "rotation" in split):
-            return self.look(split["image"][rows])
-        centre = (
-            self.camera.rays(split["centre_px"][rows]) * (self.camera.fitting_distance / split["scale"][rows])[:, None]
-        )
-        return self.read(split["image"][rows], Boxed(split["label"][rows], split["rotation"][rows], centre))
-
-    def _rendered_again(self) -> Store:
-        """The bundled run comes without its data set, so a little of it is made."""
-        from render.generate import render_dataset
-
-        folder, mesh = self.results_home / "data", str(asset(f"{BUNDLED_RUN}.ply"))
-        render_dataset(RenderConfig((mesh,), folder, BUNDLED_IMAGES, color=True, randomize=True, shard="0/1"))
-        return Store(folder)
-
-    def open_data(self, folder: Path | None) -> Store:
-        """The run's own data set, or another whose labels mean the same."""
-        if folder is None:
-            return self._rendered_again() if self.results_home != self.run.folder else self.run.training_data()
-        store, classes = open_data_set(folder), self.network.architecture.classes
-        if IDX_KIND in (store.manifest["kind"], self.manifest["kind"]):
-            shape, own = (tuple(each["fields"]["image"]["shape"]) for each in (store.manifest, self.manifest))
-            require(shape == own, f"{folder} has images of shape {shape}, and {self.run.folder} reads {own}.")
-            require(store.manifest["settings"]["classes"] <= classes, f"{folder} has more classes than {classes}.")
-            return store
-        for key, what in (("models", "other models"), ("camera", "another size or camera"), ("color", "other colours")):
-            require(
-                store.manifest["settings"].get(key) == self.manifest["settings"][key],
-                f"{folder} has {what} than the data that {self.run.folder} was trained on. Render it with the same.",
-            )
-        require(store.manifest["splits"]["test"], f"{folder} has no test images. Render it with a higher --count.")
-        return store

@@ -59,7 +59,8 @@ class SharedMlp(nn.Module):
         return super().train(mode)
 
     def norm(self, index: int) -> nn.BatchNorm1d:
-        assert isinstance(norm := self.norms[index], nn.BatchNorm1d)
+        norm = self.norms[index]
+        assert isinstance(norm, nn.BatchNorm1d)
         return norm
 
     def _weight(self, index: int, like: Tensor) -> Tensor:

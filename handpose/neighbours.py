@@ -45,7 +45,7 @@ def farthest_points(clouds: np.ndarray, count: int) -> np.ndarray:
 
 
 @compiled
-def _list_within(squared: np.ndarray, limit: float, flags: np.ndarray, found: np.ndarray) -> int:
+def _list_within(squared: np.ndarray, limit: np.float32, flags: np.ndarray, found: np.ndarray) -> int:
     """Put the indices of the values up to `limit` into `found`, and count them. Few are, so it works on bit masks."""
     for i in range(len(squared)):
         flags[i] = squared[i] <= limit
@@ -55,16 +55,16 @@ def _list_within(squared: np.ndarray, limit: float, flags: np.ndarray, found: np
         for k in range(8):
             mask |= (words[8 * block + k] * _BYTES_TO_BITS >> np.uint64(56)) << np.uint64(8 * k)
         while mask:
-            found[filled] = 64 * block + np.int64(trailing_zeros(mask))
+            found[filled] = 64 * block + np.int64(trailing_zeros(mask))  # type: ignore[call-arg]
             filled, mask = filled + 1, mask & (mask - np.uint64(1))
     return filled
 
 
 @compiled
-def _radius_holding(squared: np.ndarray, count: int, limit: float) -> tuple[float, int]:
-    """A squared radius that holds `count` points or a few more, searched from `limit`, and how many it holds.
+def _radius_holding(squared: np.ndarray, count: int, guess: float) -> tuple[np.float32, np.int32]:
+    """A squared radius that holds `count` points or a few more, searched from `guess`, and how many it holds.
     Counting is a vector operation."""
-    low, high, held, limit = np.float32(-1e-30), np.float32(3e38), len(squared), np.float32(limit)
+    low, high, held, limit = np.float32(-1e-30), np.float32(3e38), np.int32(len(squared)), np.float32(guess)
     for tries in range(400):
         inside = np.int32(0)
         for i in range(len(squared)):
@@ -96,9 +96,9 @@ def nearest_points(clouds: np.ndarray, queries: np.ndarray, count: int) -> tuple
         rows, limit = np.ascontiguousarray(clouds[c].T), 1.0
         for q in range(queries.shape[1]):
             _distances(rows, queries[c, q], squared)
-            radius, held = _radius_holding(squared, count, limit)
-            limit = radius * (count + _SPARE / 2) / held if 0 < radius < 3e38 else 1.0
-            if held <= count + _SPARE:
+            radius, within = _radius_holding(squared, count, limit)
+            limit = np.float64(radius) * (count + _SPARE / 2) / within if 0 < radius < 3e38 else 1.0
+            if within <= count + _SPARE:
                 held = _list_within(squared, radius, flags, found)
             else:  # Many points are at the very same distance. They fill what the nearer ones leave.
                 held = _list_within(squared, np.nextafter(np.float32(radius), np.float32(-1)), flags, found)
@@ -113,7 +113,7 @@ def nearest_points(clouds: np.ndarray, queries: np.ndarray, count: int) -> tuple
             for _ in range(held - count):
                 farthest = np.int64(0)
                 for k in range(padded):
-                    farthest = max(farthest, keys[k] if keys[k] < bound else 0)
+                    farthest = max(farthest, keys[k] if keys[k] < bound else np.int64(0))
                 bound = farthest
             filled = 0
             for k in range(held):

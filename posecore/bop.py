@@ -102,11 +102,11 @@ def _instances(scene: Path, objects: set[int], least_visible: float) -> Iterator
                 )
 
 
-def write_results(path: Path, rows: Iterable[tuple[Instance, float, np.ndarray, np.ndarray, float]]) -> None:
-    """Each row is an instance, a score, R, t in millimetres, and the seconds spent on its whole image."""
+def write_results(path: Path, rows: Iterable[tuple[Instance, float, np.ndarray, float]]) -> None:
+    """Each row is an instance, a score, [R | t] in millimetres, and the seconds spent on its whole image."""
     lines = ["scene_id,im_id,obj_id,score,R,t,time"]
-    for instance, score, rotation, translation, seconds in rows:
-        pose = (" ".join(map(str, values.ravel().tolist())) for values in (rotation, translation))
+    for instance, score, matrix, seconds in rows:
+        pose = (" ".join(map(str, values.ravel().tolist())) for values in (matrix[:, :3], matrix[:, 3]))
         lines.append(",".join(map(str, (instance.scene, instance.image, instance.object, score, *pose, seconds))))
     with replacing(path) as file:
         file.write("\n".join([*lines, ""]).encode())

@@ -72,6 +72,8 @@ def read_arrays(path: Path, names: Collection[str] = ()) -> dict[str, Any]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             return {name: archive[name] for name in names or archive}
+    except MemoryError:
+        raise damaged(path, "a header claims more than the memory holds") from None
     except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged(path, error) from error
 

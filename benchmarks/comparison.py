@@ -1,0 +1,65 @@
+"""Networks at equal training time, inside the ranges that they were trained on and outside them.
+
+Usage: python -m benchmarks.comparison FOLDER [SECONDS]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.measuring import outside_data, posewright, print_row, training_minutes, training_rate
+from posecore import Store
+from posecore.geometry import angle_between
+
+NETWORKS = {
+    "CapsNet, 3 passes": ("--preset", "default"),
+    "CapsNet, 1 pass": ("--preset", "default", "--routing-passes", 1),
+    "Deep CapsNet": ("--preset", "deep"),
+    "Plain CNN": ("--preset", "cnn"),
+}
+Ranges = dict[str, tuple[float, ...]]
+TRAINED_ON: Ranges = {"roll": (-60, 60), "scale": (0.6, 0.75), "shift": (0,)}
+TESTS: dict[str, Ranges] = {
+    "Inside": {},
+    "Rolled 60° to 90°": {"roll": (60, 90)},
+    "Scale 0.8 to 0.95": {"scale": (0.8, 0.95)},
+    "Shifted up to 3 px": {"shift": (3,)},
+}
+
+
+def rendered(folder: Path, ranges: Ranges, *flags: object) -> Path:
+    words = [word for name, values in (TRAINED_ON | ranges).items() for word in (f"--{name}", *values)]
+    posewright("render", "--model", outside_data() / "meshes/bunny.obj", "--out", folder, *words, *flags)
+    return folder
+
+
+def nearest_image(data: Path, test: Path) -> float:
+    """The median error of taking the pose of the training image with the least squared difference."""
+    known, unknown = Store(data).split("train"), Store(test).split("test")
+    a, b = (torch.from_numpy(split["image"][:]).flatten(1).float() for split in (known, unknown))
+    nearest = torch.cat([torch.cdist(block, a).argmin(1) for block in b.split(500)]).numpy()
+    return float(np.degrees(np.median(angle_between(known["rotation"][nearest], unknown["rotation"][:]))))
+
+
+def main(folder: Path, seconds: float) -> None:
+    data = rendered(folder / "data", {})
+    tests = [
+        rendered(folder / f"test-{i}", each, "--count", 7000, "--seed", 1) for i, each in enumerate(TESTS.values())
+    ]
+    print_row("Method", "Training", "Epochs", *TESTS, header=True)
+    for index, (name, flags) in enumerate(NETWORKS.items()):
+        job, run = ("train-capsnet", "--data", data, *flags), folder / f"run-{index}"
+        posewright(
+            "train-capsnet", "--data", tests[0], *flags, "--epochs", 50 * 128 / 6000, "--out", folder / f"trial-{index}"
+        )
+        epochs = round(seconds * training_rate(folder / f"trial-{index}") / 60_000, 2)
+        posewright(*job, "--epochs", epochs, "--out", run)
+        errors = [posewright("evaluate", "--run", run, "--data", test).result["rotation_median_deg"] for test in tests]
+        print_row(name, f"{60 * training_minutes(run):.0f} s", epochs, *(f"{error:.1f}°" for error in errors))
+    print_row("Nearest training image", "none", "", *(f"{nearest_image(data, test):.1f}°" for test in tests))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), float(sys.argv[2]) if sys.argv[2:] else 150)
