@@ -1,5 +1,7 @@
 """The command line. It only dispatches: each command is a config class and a function in its own package."""
 
+import atexit
+import gc
 import importlib
 import json
 import os
@@ -57,6 +59,10 @@ def _without_empty_defaults(config: type) -> type:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        # Importing makes a million objects and no garbage. Searching them, then and at exit, takes a quarter second.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         status = _dispatch(*((sys.argv[1:] if arguments is None else arguments) or ["--help"]))
         sys.stdout.flush()

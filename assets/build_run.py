@@ -9,8 +9,7 @@ from pathlib import Path
 
 from posecore.checkpoints import load_tensors, save_tensors
 from posecore.files import remove, write_json
-from posecore.runs import DESCRIPTION, WEIGHTS, Run
-from posecore.store_writer import SOURCE
+from posecore.runs import DESCRIPTION, MESHES, WEIGHTS, Run
 
 if __name__ == "__main__":
     run, folder = Run(sys.argv[1]), Path(__file__).parent / sys.argv[2]
@@ -19,7 +18,7 @@ if __name__ == "__main__":
     folder.mkdir()
     halved = {name: values.half() for name, values in weights.items() if values.ndim > 1 and name.endswith("weight")}
     save_tensors(folder / WEIGHTS, weights | halved)
-    if (run.folder / SOURCE).exists():
-        shutil.copytree(run.folder / SOURCE, folder / SOURCE)
+    if (run.folder / MESHES).exists():
+        shutil.copytree(run.folder / MESHES, folder / MESHES)
     run.description["data"]["places"] = [f"../../datasets/{run.folder.name}"]
     write_json(folder / DESCRIPTION, run.description)

@@ -56,6 +56,7 @@ def main() -> None:
         *(("predict", name) for name in ("vga.png", "12mp.jpg", "pictures")),
         ("predict", "vga.png", "--refine"),
         *(("predict-hand", name, *KINECT) for name in ("frame.png", "frames")),
+        ("predict-hand", "frames", "--no-overlay", *KINECT),
         *(("inspect", name) for name in ("cube.stl", "scan.ply")),
         ("render", "--model", "cube.stl", "--count", 1, "--out", "one"),
         ("render", "--model", "cube.stl", "--count", 10_000, "--out", "cube"),

@@ -105,7 +105,7 @@ class PredictConfig:
 
     images: Positional[tuple[Path, ...]]
     """Pictures, or folders of them."""
-    run: Path = Path("bracket")
+    run: Path
     """The folder that training wrote, or bracket for the bundled weights."""
     box: Annotated[tuple[float, float, float, float] | None, arg(metavar="X Y W H")] = None
     """Around the object, in pixels: the top left corner, the width and the height. On a plain background, leave out."""

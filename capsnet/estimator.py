@@ -74,11 +74,11 @@ class PoseEstimator:
         )
         return camera
 
-    def _prepared(self, photograph: Photograph, box: Box | None) -> tuple["Image.Image", Box]:
+    def _prepared(self, photograph: Photograph, box: Box | None, whole: bool) -> tuple["Image.Image", Box]:
         """The pixels as the run was trained to see them, and the box."""
         pixels, needs_black = photograph.pixels, not self._settings["randomize"]
         cutout = cut_out(photograph) if box is None or needs_black else None
-        if needs_black:
+        if needs_black and not whole:
             require(
                 cutout,
                 f"The background is not plain, and {self.trained.run.folder} has seen only black ones. Train on "
@@ -117,7 +117,7 @@ class PoseEstimator:
         camera = known or replace(Camera.centred(*size), fx=focal, fy=focal)
         only = self.models[model].index if model else None
         like_training = box is None and camera == self.trained.camera
-        pixels, found = self._prepared(photograph, (0, 0, *size) if like_training else checked_box(box))
+        pixels, found = self._prepared(photograph, (0, 0, *size) if like_training else checked_box(box), like_training)
         if like_training:
             opinions = self._locator.read_whole(np.asarray(pixels), only)
         else:

@@ -5,6 +5,7 @@ from pathlib import Path
 from capsnet.config import PredictConfig
 from capsnet.estimator import Pose, PoseEstimator
 from capsnet.overlay import overlay
+from posecore.camera import Camera
 from posecore.console import progress, say
 from posecore.devices import keep_freed_memory
 from posecore.errors import PosewrightError, explained_os_errors
@@ -15,6 +16,17 @@ from posecore.pictures import save_png
 from posecore.results import results_folder
 
 POSES = "poses.json"
+USUAL_OFF_CENTRE = 0.1
+
+
+def _doubt(camera: Camera) -> Json:
+    """The principal point of a cropped image may be anywhere, so this cannot be an error."""
+    if max(abs(camera.cx / camera.width - 0.5), abs(camera.cy / camera.height - 0.5)) < USUAL_OFF_CENTRE:
+        return {}
+    return {
+        "doubt": f"These intrinsics look like those of a {2 * camera.cx:.0f}x{2 * camera.cy:.0f} image, and this is "
+        f"{camera.width}x{camera.height} when upright. Unless it was cropped, scale or turn them to match."
+    }
 
 
 def _entry(pose: Pose) -> Json:
@@ -42,7 +54,7 @@ def predict(config: PredictConfig) -> list[Json]:
             try:
                 photograph = read_photograph(path)
                 pose = estimator(photograph, config.box, config.intrinsics, refine=config.refine, model=config.model)
-                entry |= _entry(pose)
+                entry |= _entry(pose) | _doubt(pose.camera)
                 if not config.no_overlay:
                     entry["overlay"] = str(picture := out / f"{name}-overlay.png")
                     save_png(overlay(photograph.pixels, pose, estimator.models[pose.model].sketch), picture)
@@ -54,6 +66,8 @@ def predict(config: PredictConfig) -> list[Json]:
         if len(reasons) == len(entries):
             raise PosewrightError(reasons[0])
         write_json(out / POSES, entries)
+    for doubt in {entry["doubt"] for entry in entries if "doubt" in entry}:
+        say(doubt)
     if any(entry["rotation"] and not entry["translation"] for entry in entries):
         say("The camera is unknown, so there is no translation. Give --intrinsics FX FY CX CY.")
     say(f"The results are in {out}." + (f" {len(reasons):,} could not be used. {reasons[0]}" if reasons else ""))

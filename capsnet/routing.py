@@ -31,7 +31,7 @@ def squash(vectors: Tensor, dim: int) -> Tensor:
 
 def _summed_product(a: Tensor, b: Tensor, shape: Sequence[int]) -> Tensor:
     """a * b, summed to `shape` along at most one short axis, without forming the whole product."""
-    whole = torch.broadcast_shapes(a.shape, b.shape)
+    whole = list(map(max, a.shape, b.shape))
     axis = next((axis for axis, size in enumerate(shape) if size != whole[axis]), None)
     if axis is None:
         return a * b

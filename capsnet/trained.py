@@ -18,7 +18,7 @@ from posecore.devices import default_device
 from posecore.errors import require
 from posecore.files import asset
 from posecore.geometry import nearest_rotation
-from posecore.runs import DESCRIPTION, WEIGHTS, Run
+from posecore.runs import DESCRIPTION, MESHES, WEIGHTS, Run
 from posecore.store_writer import SOURCE
 from render.stored_models import StoredModel, stored_models
 
@@ -114,11 +114,10 @@ class TrainedCapsNet:
     def models(self) -> list[StoredModel]:
         """The meshes: the run's own copies, or else its data set's."""
         self.require_poses()
-        folder = self.run.folder
-        if not (folder / SOURCE).is_dir():
-            remedy = "Run train-capsnet on it again, which copies its meshes into the run."
-            folder = self.run.training_data(remedy).folder
-        return stored_models(folder / SOURCE, self.manifest)
+        if (self.run.folder / MESHES).is_dir():
+            return stored_models(self.run.folder / MESHES, self.manifest)
+        data = self.run.training_data("Put it back and run train-capsnet again, which copies the meshes into the run.")
+        return stored_models(data.folder / SOURCE, self.manifest)
 
     @cached_property
     def takes_boxes(self) -> bool:

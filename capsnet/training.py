@@ -21,7 +21,7 @@ from posecore.files import Json
 from posecore.idx import IDX_KIND, open_data_set
 from posecore.launch import World, finish_run, launch
 from posecore.loader import Loader
-from posecore.runs import Run, claim_run, find_data_set
+from posecore.runs import MESHES, Run, claim_run, find_data_set
 from posecore.store import Store
 from posecore.store_writer import SOURCE
 from posecore.trainer import Trainer
@@ -113,7 +113,7 @@ def _train(config: TrainConfig, world: World) -> Json:
     recipe = choose_recipe(config, preset, splits["train"])
     folder = Path(config.out or Path("runs", store.folder.resolve().name))
     settings = {"architecture": asdict(architecture), **asdict(recipe), "seed": config.seed}
-    pictures = [*evaluation.PICTURES, *reconstruction.PICTURES]
+    outputs = [MESHES, *evaluation.PICTURES, *reconstruction.PICTURES]
 
     def fit(run: Run) -> None:
         objective = build_objective(architecture, store, config.seed)
@@ -125,9 +125,9 @@ def _train(config: TrainConfig, world: World) -> Json:
 
     @contextmanager
     def claim() -> Iterator[Run]:
-        with claim_run(folder, KIND, settings, store, pictures, overwrite=config.overwrite) as run:
+        with claim_run(folder, KIND, settings, store, outputs, overwrite=config.overwrite) as run:
             if architecture.poses:
-                copy_models(store.folder / SOURCE, store.manifest, folder / SOURCE)
+                copy_models(store.folder / SOURCE, store.manifest, folder / MESHES)
             yield run
 
     return finish_run(

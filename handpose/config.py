@@ -208,6 +208,8 @@ class PredictHandConfig:
     """The folder for joints and pictures. Default: a new one under predictions/."""
     overwrite: bool = False
     """Replace other results in --out."""
+    no_overlay: bool = False
+    """Draw no overlays and no animation. They take longer than the joints."""
 
     def __post_init__(self) -> None:
         self.depth = tuple(map(Path, as_tuple(self.depth)))

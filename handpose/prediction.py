@@ -50,15 +50,16 @@ def predict_hand(config: PredictHandConfig) -> list[Json]:
                     "joints_mm": hand.joints_mm.round(2).tolist(),
                     "joints_px": hand.joints_px.round(2).tolist(),
                 }
-            picture = overlay(frame.depth * unit_in_mm(config.depth_unit), hand, estimator.skeleton)
-            save_png(picture, out / f"{name}-overlay.png")
-            entries.append(entry | {"overlay": str(out / f"{name}-overlay.png")})
+            if not config.no_overlay:
+                picture = overlay(frame.depth * unit_in_mm(config.depth_unit), hand, estimator.skeleton)
+                save_png(picture, out / f"{name}-overlay.png")
+                entry["overlay"] = str(out / f"{name}-overlay.png")
+                film += [picture] * (index % every == 0)
+            entries.append(entry)
             if hand.heat is not None:
                 from handpose.plots import draw_fields
 
                 draw_fields(hand, estimator.skeleton, out / f"{name}-fields.png")
-            if index % every == 0:
-                film.append(picture)
             done(index + 1, "")
         if len(failures) == len(frames):
             raise failures[0]

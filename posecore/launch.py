@@ -131,6 +131,7 @@ def _run(function: Callable[[World], T], world: World, meeting: str) -> T:
     keep_freed_memory(everything=True)
     if world.device.type == "cuda":
         torch.cuda.set_device(world.device)
+        torch.backends.cudnn.benchmark = True
     if world.size > 1:
         backend = "nccl" if world.device.type == "cuda" and dist.is_nccl_available() else "gloo"
         dist.init_process_group(backend, meeting, timeout=_PATIENCE, world_size=world.size, rank=world.rank)

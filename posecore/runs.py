@@ -11,11 +11,11 @@ from posecore.errors import PosewrightError, require
 from posecore.files import Json, changed_settings, locked, read_versioned, remove, replacing, require_own, write_json
 from posecore.idx import open_data_set
 from posecore.store import MANIFEST, Store, read_manifest
-from posecore.store_writer import SOURCE
 
 FORMAT, VERSION = "posewright-run", 2
 DESCRIPTION, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
 METRICS, SCORES, STAGES = "metrics.jsonl", "scores.json", "stages"
+MESHES = "stored-meshes"
 
 
 def data_identity(store: Store) -> str:
@@ -49,6 +49,15 @@ class Stage:
             file.write(json.dumps(row) + "\n")
 
 
+def _from_version_1(description: Json) -> None:
+    """Add the settings that version 1 had no choice of."""
+    settings = description["settings"]
+    if description["kind"] == "capsnet":
+        settings["architecture"] |= {"body": "paper", "poses": True}
+    for recipe in settings.get("stages", {}).values():
+        recipe["decay_to"] = None
+
+
 class Run(Stage):
     """A run that trains in several stages has a folder for each under `stages`."""
 
@@ -59,9 +68,8 @@ class Run(Stage):
             f"{self.folder} is not a run: it has no {DESCRIPTION}. Give the folder that training wrote.",
         )
         self.description = read_versioned(self.folder / DESCRIPTION, FORMAT, VERSION, ("kind", "settings", "data"))
-        if self.description["version"] == 1 and self.description["kind"] == "capsnet":
-            settings = self.description["settings"]
-            settings["architecture"] = {"body": "paper", "poses": True} | settings["architecture"]
+        if self.description["version"] == 1:
+            _from_version_1(self.description)
 
     def require_finished(self, kind: str) -> None:
         require(
@@ -86,7 +94,7 @@ class Run(Stage):
 def claim_run(
     folder: Path, kind: str, settings: Json, store: Store, outputs: list[str], *, overwrite: bool
 ) -> Iterator[Run]:
-    """Hold the run with these settings in `folder`, new or earlier. `outputs` are the files it may have drawn."""
+    """Hold the run with these settings in `folder`, new or earlier. `outputs` are what else it may have written."""
     require_own(folder, DESCRIPTION)
     folder.mkdir(parents=True, exist_ok=True)
     settings = {"data": data_identity(store), **settings}
@@ -101,7 +109,7 @@ def claim_run(
                 f"{folder} holds a run with other settings ({changes}). Choose another --out, or add --overwrite.",
             )
             if fresh := bool(changes) or (overwrite and old.finished):
-                for name in (CHECKPOINT, STAGES, SCORES, WEIGHTS, METRICS, SOURCE, *outputs):
+                for name in (CHECKPOINT, STAGES, SCORES, WEIGHTS, METRICS, *outputs):
                     remove(folder / name)
         if fresh:
             place = store.folder.resolve()

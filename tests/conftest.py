@@ -33,3 +33,12 @@ def one_process(bracket_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "one"
     train(TrainConfig(bracket_data.folder, folder, epochs=0.2, processes=1, **TINY))
     return folder
+
+
+@pytest.fixture(scope="session")
+def plain_run(bracket_data, tmp_path_factory):
+    from capsnet import TrainConfig, train
+    from training_support import TINY
+
+    folder = tmp_path_factory.mktemp("runs") / "bracket"
+    return folder, train(TrainConfig(bracket_data.folder, folder, epochs=12, **TINY | {"channels": 16}))

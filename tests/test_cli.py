@@ -53,7 +53,8 @@ def test_the_wheel_does_the_main_job_outside_the_checkout(tmp_path):
         "import sys; sys.meta_path = [f for f in sys.meta_path if 'editable' not in repr(f).lower()]\n"
         "sys.path.insert(0, 'site'); import cli\n"
         "for line in ('render --model bunny --count 70', 'train-capsnet --epochs 1 --channels 8',"
-        "'reconstruct --run runs/bunny'): assert cli.main(line.split()) == 0"
+        "'reconstruct --run runs/bunny', 'predict --run bracket datasets/bunny/contact-sheet.png --box 0 0 80 80'):"
+        " assert cli.main(line.split()) == 0"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

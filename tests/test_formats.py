@@ -46,13 +46,19 @@ def test_an_unfinished_run_continues(expected):
     )
 
 
+def test_a_finished_hand_run_is_known_by_its_settings(expected, capsys):
+    flags = "--epochs 1 --batch-size 2 --regressor-epochs 0 --detector-epochs 0 --modules 1"
+    scores = run_json(capsys, "train-handpose", "--data", "hands", "--out", "hand", *flags.split())
+    assert scores == expected["scores"]["hand"]
+
+
 def test_a_run_predicts_without_its_data_once_it_has_its_meshes(expected, capsys):
     run_json(capsys, "export", "--data", "objects", "--format", "png", "--out", "pictures")
     job = "predict", "--run", "default", min(Path("pictures").rglob("*.png"), key=lambda path: "image" not in str(path))
     before = run_json(capsys, *job)[0]["rotation"]
-    if not Path("default/source").exists():
+    if not Path("default/stored-meshes").exists():
         Path("objects").rename("gone")
-        assert "Run train-capsnet on it again" in refusal(capsys, *job)
+        assert "run train-capsnet again" in refusal(capsys, *job)
         Path("gone").rename("objects")
         train(TrainConfig(Path("objects"), Path("default"), **expected["options"]))
     shutil.rmtree("objects")

@@ -91,5 +91,6 @@ class Mesh:
 
 def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Each face's normal, scaled by its area."""
-    a, b, c = (vertices[faces[:, corner]] for corner in range(3))
-    return np.cross(b - a, c - a) / 2
+    a, b, c = (vertices.take(faces[:, corner], 0) for corner in range(3))
+    (x, y, z), (u, v, w) = (b - a).T, (c - a).T
+    return np.stack([y * w - z * v, z * u - x * w, x * v - y * u], 1) / 2

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image
 
 from capsnet import PoseEstimator
 from capsnet.cutout import cut_out
+from posecore import PosewrightError
 from posecore.camera import Camera
 from posecore.files import asset
 from posecore.geometry import angle_between, unit
@@ -22,6 +23,7 @@ from render import Renderer
 from render.backgrounds import make_backgrounds
 from support import refusal, rotations, run_json
 
+PREDICT = "predict", "--run", "bracket"
 INTRINSICS = 610.0, 600.0, 322.0, 236.0
 
 
@@ -154,18 +156,35 @@ def test_the_command_draws_the_mesh_on_the_object_and_goes_on_after_a_bad_file(s
     red, _, blue = np.asarray(Image.open(good["overlay"]), int).transpose(2, 0, 1)
     tinted = blue - red > 15
     assert (tinted & mask).sum() / (tinted | mask).sum() > 0.7
-    assert run_json(capsys, "predict", "shots/a.png")[0]["translation"] is None
+    assert run_json(capsys, *PREDICT, "shots/a.png")[0]["translation"] is None
 
 
 def test_mistakes_are_named(scenes, capsys):
     Image.fromarray(in_clutter(*scenes[0][:2])).save("a.png")
     Image.new("RGB", (90, 90), "grey").save("empty.png")
-    assert "Give --box" in refusal(capsys, "predict", "a.png")
-    assert "nothing but its background" in refusal(capsys, "predict", "empty.png")
-    assert "outside the 640x480" in refusal(capsys, "predict", "a.png", "--box", 900, 10, 50, 50)
-    assert "not shares" in refusal(capsys, "predict", "a.png", "--box", 0.2, 0.2, 0.3, 0.3)
-    assert "in pixels" in refusal(capsys, "predict", "a.png", "--box", 9, 9, 50, 50, "--intrinsics", 24, 24, 320, 240)
-    assert "no file" in refusal(capsys, "predict", "b.png")
+    assert "Give --box" in refusal(capsys, *PREDICT, "a.png")
+    assert "nothing but its background" in refusal(capsys, *PREDICT, "empty.png")
+    assert "outside the 640x480" in refusal(capsys, *PREDICT, "a.png", "--box", 900, 10, 50, 50)
+    assert "not shares" in refusal(capsys, *PREDICT, "a.png", "--box", 0.2, 0.2, 0.3, 0.3)
+    assert "in pixels" in refusal(capsys, *PREDICT, "a.png", "--box", 9, 9, 50, 50, "--intrinsics", 24, 24, 320, 240)
+    assert "no file" in refusal(capsys, *PREDICT, "b.png")
+
+
+def test_intrinsics_that_look_like_another_images_are_pointed_out(scenes, capsys):
+    Image.fromarray(scenes[0][0]).save("a.png")
+    for intrinsics, doubted in ((INTRINSICS, False), ((305, 300, 161, 118), True), ((600, 610, 236, 322), True)):
+        assert ("doubt" in run_json(capsys, *PREDICT, "a.png", "--intrinsics", *intrinsics)[0]) == doubted
+
+
+def test_a_run_on_plain_renders_reads_a_plain_picture_and_refuses_clutter(plain_run, scenes):
+    estimator, poses = PoseEstimator(plain_run[0]), []
+    for picture, mask, *_ in scenes:
+        poses.append(estimator(np.where(mask[..., None], picture, (0, 90, 200)).astype(np.uint8), None, INTRINSICS))
+    angle, miss = errors_of(poses, scenes)
+    assert angle < 60  # Chance is 132, and the run is a brief one.
+    assert miss < 0.15
+    with pytest.raises(PosewrightError, match="--randomize"):
+        estimator(in_clutter(*scenes[0][:2]), box_of(scenes[0][1]))
 
 
 def test_a_moved_run_predicts_without_opengl(scenes, tmp_path):

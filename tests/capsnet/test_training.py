@@ -20,14 +20,8 @@ from support import children, is_alive, linux_only, refusal, render, run_json, s
 from training_support import TINY, TINY_FLAGS, log_of, weights
 
 
-@pytest.fixture(scope="module")
-def trained(bracket_data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs") / "bracket"
-    return folder, train(TrainConfig(bracket_data.folder, folder, epochs=12, **TINY | {"channels": 16}))
-
-
-def test_training_learns_poses(trained):
-    folder, scores = trained
+def test_training_learns_poses(plain_run):
+    folder, scores = plain_run
     assert scores["count"] == 200
     assert scores["rotation_median_deg"] < 45  # Chance is 132.
     assert scores["class_accuracy"] > 0.4
@@ -35,10 +29,10 @@ def test_training_learns_poses(trained):
     assert {path.name for path in folder.glob("*.png")} == {"curves.png", "confusion.png", "errors.png"}
 
 
-def test_the_scores_are_those_of_the_estimates(trained, bracket_data, capsys):
-    scores = run_json(capsys, "evaluate", "--run", trained[0])
+def test_the_scores_are_those_of_the_estimates(plain_run, bracket_data, capsys):
+    scores = run_json(capsys, "evaluate", "--run", plain_run[0])
     truth = {name: column[:] for name, column in bracket_data.split("test").items()}
-    network = TrainedCapsNet(trained[0])
+    network = TrainedCapsNet(plain_run[0])
     estimates = network.estimate(truth["image"])
     cosines = (np.einsum("nij,nij->n", estimates.rotation, truth["rotation"]) - 1) / 2
     angles = np.degrees(np.arccos(cosines.clip(-1, 1)))
@@ -52,8 +46,8 @@ def test_the_scores_are_those_of_the_estimates(trained, bracket_data, capsys):
     assert np.median(relative) < 0.12
 
 
-def test_reconstruct_draws_three_pictures(trained, tmp_path):
-    paths = reconstruct(ReconstructConfig(trained[0], tmp_path / "pictures"))
+def test_reconstruct_draws_three_pictures(plain_run, tmp_path):
+    paths = reconstruct(ReconstructConfig(plain_run[0], tmp_path / "pictures"))
     with Image.open(paths["turntable"]) as animation:
         assert animation.n_frames == 72
     with Image.open(paths["dimensions"]) as sweep:
@@ -63,9 +57,9 @@ def test_reconstruct_draws_three_pictures(trained, tmp_path):
     assert 0.7 < np.corrcoef(top.ravel(), under.ravel())[0, 1] < 1
 
 
-def test_pictures_of_another_run_are_replaced_only_when_asked(trained, one_process, capsys):
+def test_pictures_of_another_run_are_replaced_only_when_asked(plain_run, one_process, capsys):
     for _ in range(2):
-        run_json(capsys, "reconstruct", "--run", trained[0], "--out", "pictures")
+        run_json(capsys, "reconstruct", "--run", plain_run[0], "--out", "pictures")
     assert "other results" in refusal(capsys, "reconstruct", "--run", one_process, "--out", "pictures")
     run_json(capsys, "reconstruct", "--run", one_process, "--out", "pictures", "--overwrite")
 
@@ -178,8 +172,8 @@ def test_several_models_in_colour_train_and_the_data_set_is_found(tmp_path, caps
     assert "other models" in refusal(capsys, "evaluate", "--run", "runs/pair", "--data", "datasets/other")
 
 
-def test_another_data_set_does_not_replace_the_runs_scores(trained, tmp_path):
-    folder, own = trained
+def test_another_data_set_does_not_replace_the_runs_scores(plain_run, tmp_path):
+    folder, own = plain_run
     render(tmp_path / "low", count=70, pitch=(0, 30), seed=5)
     scores = evaluate(EvaluateConfig(folder, tmp_path / "low"))
     assert scores["count"] == 10
