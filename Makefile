@@ -17,8 +17,9 @@ endef
 demo: install
 	$(BIN)/python cli.py demo
 
+# Two files run at a time, so idle threads must sleep rather than spin.
 test: install xvfb lint
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 gpu: install
 	$(BIN)/pytest -m gpu

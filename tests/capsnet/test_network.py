@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from capsnet import Architecture, CapsNet
 from capsnet.losses import margin_loss, reconstruction_loss, rotation_loss
-from capsnet.objective import FIELDS, PoseObjective
+from capsnet.objective import PoseObjective
 from capsnet.routing import route, squash
 from capsnet.spectral import direct_convolutions, spectral_convolutions
 from posecore.geometry import rotation_about
@@ -147,8 +147,9 @@ def test_the_decoder_sees_one_capsule():
 
 
 def test_the_true_label_masks_the_decoder_only_in_training(bracket_data):
-    objective = PoseObjective(small_network().float(), bracket_data.manifest)
-    batch = Loader({name: bracket_data.split("test")[name] for name in FIELDS}, torch.device("cpu")).take(np.arange(8))
+    objective = PoseObjective(small_network().float(), bracket_data)
+    columns = {name: bracket_data.split("test")[name] for name in objective.fields}
+    batch = Loader(columns, torch.device("cpu")).take(np.arange(8))
     relabelled = batch | {"label": (batch["label"] + 1) % 10}
     for training in (True, False):
         objective.train(training)
