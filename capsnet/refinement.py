@@ -5,7 +5,6 @@ What that leaves unexplained (occluders, shadows, highlights) loses its weight. 
 as firmly as the picture is unclear: on a clean render it does nothing.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -21,9 +20,16 @@ PIXELS_PER_OBSERVATION = 24.0
 """What is left unexplained is no white noise. About this many pixels make one independent error."""
 OUTLIER, HIDDEN = 2.0, 1.4
 """The weight is half at so many standard deviations: of a pixel, and of the model's surface around it."""
-NOISE_FLOOR = 1 / 255
 BACKGROUND_BLUR = 0.04
 """As a share of the image's side."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    blurs: tuple[float, ...]
+    """One for each step, in pixels."""
+    least_noise: float
+    """As a share of white. Differences this small are never outliers."""
 
 
 @cache
@@ -83,7 +89,7 @@ def _edge_likeness(images: np.ndarray, drawn: np.ndarray, near: np.ndarray) -> n
     return (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1) + 1e-12)
 
 
-def _compare(sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, blur: float) -> _Comparison:
+def _compare(sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, blur: float, noise: float) -> _Comparison:
     count, colours = len(images), images.shape[-1]
     surface, albedo = sampler.draw(poses)
     basis = light_basis(surface, albedo, sampler.samples)
@@ -110,7 +116,7 @@ def _compare(sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, blu
     reach = BACKGROUND_BLUR * max(inner.shape[1:3])
     for _ in range(3):  # Shadows change brightness and spare hue, so the colours' errors are weighed together.
         spread = (errors * weights[..., None]).mT @ errors / (weights.sum(1)[:, None, None] + 1e-9)
-        precision = np.linalg.inv(spread + np.float32(NOISE_FLOOR**2) * np.eye(colours, dtype=np.float32))
+        precision = np.linalg.inv(spread + np.float32(noise**2) * np.eye(colours, dtype=np.float32))
         squared = ((errors @ precision) * errors).mean(-1)
         # Where an occluder hides the surface, the outline beside it would pull the model away.
         around = _blurred(inner * squared.reshape(inner.shape), reach) / (_blurred(inner, reach) + 0.02)
@@ -122,9 +128,9 @@ def _compare(sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, blu
 
 
 def refine(
-    sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, blurs: Sequence[float]
+    sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, schedule: Schedule
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Improve poses (n, 3, 4) on bytes (n, height, width[, 3]), with one step for each of `blurs`, in pixels.
+    """Improve poses (n, 3, 4) on bytes (n, height, width[, 3]).
 
     Returns the poses that were most like their images, the starts included, and that likeness, up to 1.
     """
@@ -132,8 +138,8 @@ def refine(
     deviations = np.tile([TURN_PRIOR] * 3 + [MOVE_PRIOR] * 2 + [DEPTH_PRIOR], (len(poses), 1))
     deviations[:, 5] *= poses[:, 2, 3]
     moved, best, most = np.zeros((len(poses), 6)), poses.copy(), np.full(len(poses), -np.inf)
-    for blur in (*blurs, 0.0):
-        seen = _compare(sampler, images, poses, blur)
+    for blur in (*schedule.blurs, 0.0):
+        seen = _compare(sampler, images, poses, blur, schedule.least_noise)
         better = seen.likeness > most
         best[better], most[better] = poses[better], seen.likeness[better]
         normal, gradient = seen.normal + np.eye(6) / deviations[:, None] ** 2, seen.gradient - moved / deviations**2

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from capsnet.locating import Opinion
-from capsnet.refinement import refine
+from capsnet.refinement import Schedule, refine
 from capsnet.trained import TrainedCapsNet
 from posecore.camera import Camera
 from posecore.geometry import unit
@@ -17,7 +17,9 @@ from render.surface_samples import DrawableModel, SurfaceSampler
 
 CROP, MARGIN = 64, 1.2
 """A photograph's crop has this side, and is this much wider than the enclosing sphere."""
-CROP_BLURS, RENDER_BLURS = (2, 1, 1, 1, 0, 0, 0), (1, 0, 0, 0)
+ON_CROPS = Schedule((2, 1, 1, 1, 0, 0, 0), 1 / 255)
+ON_RENDERS = Schedule((1, 0, 0, 0), 10 ** (-35 / 20))
+"""A render is true to 35 dB. Its flat faces match far better, and must not make outliers of its edges."""
 MOST_STARTS, LEAST_SUPPORT = 4, 0.1
 """An opinion is a start if it has this share of the strongest one's support."""
 SUPPORT_WEIGHT = 0.03
@@ -45,7 +47,7 @@ class Refiner:
         view = Views.towards(crop, unit(first.centre), np.array(1.0), np.array(0.0))
         images, turn = view.cut(photograph, camera).repeat(len(starts), 0), view.turn[0]
         poses = turn.T @ np.array([np.column_stack([start.rotation, start.centre]) for start in starts])
-        poses, likeness = refine(SurfaceSampler(self._for_crops(first.model), crop), images, poses, CROP_BLURS)
+        poses, likeness = refine(SurfaceSampler(self._for_crops(first.model), crop), images, poses, ON_CROPS)
         best = int((likeness + SUPPORT_WEIGHT * np.log([start.support for start in starts])).argmax())
         pose = turn @ poses[best]
         return replace(starts[best], rotation=pose[:, :3], centre=pose[:, 3]), float(likeness[best])
@@ -63,5 +65,5 @@ class Refiner:
         for model in np.unique(models).tolist():
             own = np.flatnonzero(models == model)
             for rows in np.split(own, range(step, len(own), step)):
-                refined[rows] = refine(self._as_rendered(model), images[rows], poses[rows], RENDER_BLURS)[0]
+                refined[rows] = refine(self._as_rendered(model), images[rows], poses[rows], ON_RENDERS)[0]
         return refined

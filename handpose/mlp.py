@@ -69,9 +69,8 @@ class SharedMlp(nn.Module):
     def _with_norm(self, index: int) -> tuple[Tensor, Tensor]:
         state = self.norm(index).state_dict()
         scale = state["weight"] * (state["running_var"] + self.norm(index).eps).rsqrt()
-        return self.linears[index].state_dict()["weight"] * scale[:, None], state["bias"] - state[
-            "running_mean"
-        ] * scale
+        weight = self.linears[index].state_dict()["weight"]
+        return weight * scale[:, None], state["bias"] - state["running_mean"] * scale
 
     def _layers(self, like: Tensor) -> list[_Folded]:
         """One for each part of the input, and then the later ones."""

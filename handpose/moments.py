@@ -49,9 +49,8 @@ def normalised_differences(members: Tensor, centres: Tensor, groups: Tensor, nor
 
 def _moments(rows: Tensor) -> tuple[Tensor, Tensor]:
     blocks = rows.view(-1, math.gcd(len(rows), MOMENT_ROWS), rows.shape[1])
-    return _wide(blocks.new_ones(len(blocks), 1, blocks.shape[1]) @ blocks).sum((0, 1)), _wide(blocks.mT @ blocks).sum(
-        0
-    )
+    ones = blocks.new_ones(len(blocks), 1, blocks.shape[1])
+    return _wide(ones @ blocks).sum((0, 1)), _wide(blocks.mT @ blocks).sum(0)
 
 
 def group_maximum(rows: Tensor, pool: int) -> tuple[Tensor, Tensor]:

@@ -19,6 +19,7 @@ from posecore.files import Json
 from posecore.gradients import Gradients, RecordedGradients
 from posecore.launch import World
 from posecore.loader import Batch, Loader, rows_of_step
+from posecore.optimisers import build_optimisers
 from posecore.runs import CHECKPOINT, WEIGHTS, Stage
 from posecore.sequences import generator
 
@@ -44,26 +45,6 @@ class Objective(nn.Module):
         return [(self.network.parameters(), 1.0)]
 
 
-def _optimisers(objective: Objective, recipe: Recipe) -> list[torch.optim.Optimizer]:
-    hidden = {
-        parameter
-        for name, parameter in objective.network.named_parameters()
-        if recipe.orthogonal and parameter.ndim == 2 and "head" not in name and "decoder" not in name
-    }
-    groups = [(list(members), multiple) for members, multiple in objective.parameter_groups()]
-    plain, matrices = (
-        [
-            {"params": [p for p in members if (p in hidden) == wanted], "multiple": multiple}
-            for members, multiple in groups
-        ]
-        for wanted in (False, True)
-    )
-    if not hidden:
-        return [torch.optim.Adam(plain, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)]
-    muon = torch.optim.Muon(matrices, weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw")
-    return [torch.optim.Adam(plain, betas=recipe.betas, fused=True), muon]
-
-
 class _Means:
     """Sums of named values. They stay on the device until they are read."""
 
@@ -85,7 +66,7 @@ class Trainer:
         require(recipe.batch_size >= world.size, f"--batch-size must be at least {world.size}, one for each process.")
         self._objective, self._recipe, self._options, self._world = objective.to(world.device), recipe, options, world
         self.dtype = compute_dtype(options.precision, world.device)
-        self._optimisers = _optimisers(objective, recipe)
+        self._optimisers = build_optimisers(objective.network, objective.parameter_groups(), recipe)
         self._scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
         self._parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
         recorded = world.device.type == "cuda"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from capsnet.refinement import refine
-from capsnet.refiner import RENDER_BLURS
+from capsnet.refiner import ON_RENDERS
 from capsnet.shading import LAMP, TERMS, light_basis, pose_derivatives
 from posecore.camera import Camera
 from posecore.geometry import rotation_about
@@ -29,7 +29,7 @@ def moved(poses, steps):
 def errors_after(store, degrees):
     model, sampler, images, truth = opened(store, 40)
     steps = np.random.default_rng(0).normal(size=(40, 6)) * (*[np.radians(degrees) / 1.54] * 3, 0.01, 0.01, 0.04)
-    poses, _ = refine(sampler, images, moved(truth, steps), RENDER_BLURS)
+    poses, _ = refine(sampler, images, moved(truth, steps), ON_RENDERS)
     return np.degrees(model.symmetry.error(poses[..., :3], truth[..., :3]))
 
 
@@ -65,4 +65,4 @@ def test_randomised_renders_are_improved(tmp_path):
 
 def test_a_blank_image_leaves_the_pose_alone(bracket_data):
     _, sampler, images, poses = opened(bracket_data, 4)
-    assert refine(sampler, np.zeros_like(images), poses, RENDER_BLURS)[0] == pytest.approx(poses, abs=1e-3)
+    assert refine(sampler, np.zeros_like(images), poses, ON_RENDERS)[0] == pytest.approx(poses, abs=1e-3)

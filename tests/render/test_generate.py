@@ -165,6 +165,7 @@ def test_randomize_varies_everything_and_keeps_the_labels_true(tmp_path):
     (tmp_path / "walls").mkdir()
     Image.new("RGB", (300, 200), (0, 255, 0)).save(tmp_path / "walls/green.jpg")
     settings = {"count": 350, "color": True, "layers": ("mask", "depth"), "size": 32, "shift": 2}
+    settings["intrinsics"] = 60, 60, 15.5, 15.5
     plain = render(tmp_path / "plain", **settings).split("train")
     varied = render(tmp_path / "varied", randomize=True, backgrounds=tmp_path / "walls", **settings).split("train")
     assert np.array_equal(plain["rotation"], varied["rotation"])
