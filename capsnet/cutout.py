@@ -13,6 +13,8 @@ PLAIN_SHARE, PLAIN_LEVELS = 0.85, 14
 LEAST_CONTRAST = 12
 LEAST_PIECE = 0.05
 """Pieces that are smaller than this share of the largest are specks."""
+BOX_SLACK = 0.15
+"""A given box may be too small by this share on each side."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ def _departure(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.abs(pixels - terms @ surface).max(-1), errors
 
 
-def cut_out(photograph: Photograph) -> Cutout | None:
-    """None if the background is neither transparent nor plain."""
+def cut_out(photograph: Photograph, near: tuple[float, float, float, float] | None = None) -> Cutout | None:
+    """None if the background is neither transparent nor plain. With a box `near`, what is outside it is background."""
     from scipy import ndimage
 
     pixels, factor = photograph.pixels, -(-max(photograph.pixels.size) // WORKING_SIDE)
@@ -50,12 +52,17 @@ def cut_out(photograph: Photograph) -> Cutout | None:
         if noise > PLAIN_LEVELS:
             return None
         mask = departure > max(LEAST_CONTRAST, 3 * noise)
+    found = mask.copy()
+    if near:
+        centres = factor * (np.indices(mask.shape)[::-1].transpose(1, 2, 0) + 0.5)
+        mask = mask & (np.abs((centres - near[:2]) / near[2:] - 0.5) <= 0.5 + BOX_SLACK).all(-1)
     pieces, count = ndimage.label(mask, np.ones((3, 3)))
     if not count:
         return Cutout(None, pixels)
     sizes = np.bincount(pieces.ravel())[1:]
     mask = np.r_[False, sizes >= LEAST_PIECE * sizes.max()][pieces]
-    if not photograph.alpha and np.median(small[~mask] if not mask.all() else 0) > LEAST_CONTRAST:
+    on_colour = not photograph.alpha and not mask.all() and np.median(small[~mask]) > LEAST_CONTRAST
+    if on_colour or (near and (found & ~mask).any()):
         shape = Image.fromarray(255 * mask.astype(np.uint8)).resize(pixels.size, Image.Resampling.BILINEAR)
         pixels = Image.composite(pixels, Image.new("RGB", pixels.size), shape)
     rows, columns = ndimage.find_objects(mask.astype(np.uint8))[0]

@@ -77,7 +77,7 @@ class PoseEstimator:
     def _prepared(self, photograph: Photograph, box: Box | None, whole: bool) -> tuple["Image.Image", Box]:
         """The pixels as the run was trained to see them, and the box."""
         pixels, needs_black = photograph.pixels, not self._settings["randomize"]
-        cutout = cut_out(photograph) if box is None or needs_black else None
+        cutout = cut_out(photograph, None if whole else box) if box is None or needs_black else None
         if needs_black and not whole:
             require(
                 cutout,
@@ -96,7 +96,9 @@ class PoseEstimator:
             f"The box lies mostly outside the {pixels.width}x{pixels.height} image. It is X Y W H in pixels: the top "
             "left corner, then the width and the height.",
         )
-        pixels = cutout.on_black if cutout and needs_black else pixels
+        if cutout and needs_black:  # Such a run needs the exact box, which the plain background gives.
+            require(whole or cutout.box, "The box holds nothing but the background.")
+            pixels, box = cutout.on_black, box if whole else cutout.box or box
         return pixels if self._settings["color"] else pixels.convert("L"), box
 
     def __call__(

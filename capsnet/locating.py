@@ -1,6 +1,6 @@
 """From a box in a photograph to a pose. The network looks at many views of the box, and they vote."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ AGREEMENT = np.radians(20)
 """Votes this close together are one opinion."""
 ZOOM_STEP, MOST_ZOOMS = 1.25, 8
 VIEWS = 16
+FIRST_AIMS = 0.08 * (np.indices((5, 5)).reshape(2, -1).T - 2)
+"""From the middle of the box, as shares of its longer side."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class _Votes:
     rotation: np.ndarray
     centre: np.ndarray
     weight: np.ndarray
+    reading: Reading
 
 
 def fit_box(
@@ -62,8 +65,9 @@ def fit_box(
 class Locator:
     def __init__(self, trained: TrainedCapsNet) -> None:
         self._trained, self._models = trained, trained.models
-        settings = trained.manifest["settings"]
-        self._scales = Sweep(**settings["sweep"]).scales
+        sweep = Sweep(**trained.manifest["settings"]["sweep"])
+        self._scales, self._shifts = sweep.scales, sweep.shift > 0
+        self._plain = not trained.manifest["settings"]["randomize"]
         self._rolls = covers_every_roll(trained.manifest)
         self._boxed = trained.takes_boxes
 
@@ -81,7 +85,7 @@ class Locator:
         camera, spread = self._trained.camera, even_rows(0, "views", np.arange(count), 3)
         scale = np.interp(0.3 + 0.5 * spread[:, 0], (0, 1), self._scales)
         roll = 2 * np.pi * np.arange(count) / count * self._rolls
-        aside = np.column_stack([0.06 * (spread[:, 1:] - 0.5), np.zeros(count)])
+        aside = np.column_stack([0.06 * self._shifts * (spread[:, 1:] - 0.5), np.zeros(count)])
         zoom = np.linalg.norm(centres, axis=1)[:, None] * scale / camera.fitting_distance
         return Views.towards(camera, unit(centres[:, None] + aside), zoom, roll)
 
@@ -103,8 +107,15 @@ class Locator:
         images = views.cut(photograph, camera)
         if half is not None:
             images[boxes.outside(torch.from_numpy(half), images.shape[1]).numpy()] = boxes.GREY
-        votes = self._votes(self._trained.read(images), only)
-        return _Votes(votes.model, *views.to_photograph(votes.rotation, votes.centre), votes.weight)
+        reading = self._trained.read(images)
+        votes = self._votes(reading, only)
+        return _Votes(votes.model, *views.to_photograph(votes.rotation, votes.centre), votes.weight, reading)
+
+    def _redrawn(self, votes: _Votes) -> _Votes:
+        """Weighed by how well the decoder draws each view again. It draws a misread one badly."""
+        drawn = self._trained.decode(votes.reading.capsules, votes.reading.label)
+        errors = np.square(drawn - self._trained.as_seen(votes.reading.seen)).mean((1, 2, 3)) + 1e-6
+        return replace(votes, weight=votes.weight * (errors.min() / errors) ** 4)
 
     def _votes(self, reading: Reading, only: int | None) -> _Votes:
         lengths = np.linalg.norm(reading.capsules, axis=-1)
@@ -113,7 +124,15 @@ class Locator:
         else:
             model = lengths.argmax(1) if only is None else np.full(len(lengths), only)
             strength = lengths[np.arange(len(lengths)), model]
-        return _Votes(model, reading.rotation, reading.centre, (strength / PRESENT).clip(1e-3, 1))
+        return _Votes(model, reading.rotation, reading.centre, (strength / PRESENT).clip(1e-3, 1), reading)
+
+    def _fitted(self, votes: _Votes, corners: np.ndarray, camera: Camera) -> _Votes:
+        """Placed where their rotations fill the box, and weighed by how well they do."""
+        centre, misfit = np.empty_like(votes.centre), np.empty(len(votes.centre))
+        for index in np.unique(votes.model):
+            own = votes.model == index
+            centre[own], misfit[own] = fit_box(self._models[index], votes.rotation[own], corners, camera)
+        return replace(votes, centre=centre, weight=votes.weight / (1 + (misfit / 0.1) ** 2))
 
     def _opinions(self, votes: _Votes) -> list[Opinion]:
         """The strongest first."""
@@ -148,16 +167,13 @@ class Locator:
         if self._boxed:
             return self._opinions(self._vote(photograph, camera, *self._crops(ray, angles), only=only))
 
-        # The box's size gives the distance only once the rotation is known, so the first views try several.
-        guesses = ray * (self._box_sides / angles.max())[:, None]
-        votes = self._vote(photograph, camera, self._views(guesses, 2), only=only)
-        for index in np.unique(votes.model):
-            own = votes.model == index
-            votes.centre[own], misfit = fit_box(self._models[index], votes.rotation[own], corners, camera)
-            votes.weight[own] /= 1 + (misfit / 0.1) ** 2
-        opinions = self._opinions(votes)
-        for count in (VIEWS // 4, VIEWS):  # A box may be loose. From here on, the network's answers aim the views.
-            opinions = self._opinions(
-                self._vote(photograph, camera, self._views(opinions[0].centre[None], count), only=only)
-            )
+        # The box gives the model's centre only once the rotation is known, so the first views try several.
+        aside = rotation_from_z(ray)[:, :2] @ (FIRST_AIMS * angles.max()).T
+        guesses = (unit(ray + aside.T) * (self._box_sides / angles.max())[:, None, None]).reshape(-1, 3)
+        votes = self._fitted(self._vote(photograph, camera, self._views(guesses, 1), only=only), corners, camera)
+        opinions = self._opinions(self._redrawn(votes) if self._plain else votes)
+        for count in (VIEWS // 4, VIEWS):
+            votes = self._vote(photograph, camera, self._views(opinions[0].centre[None], count), only=only)
+            # A box may be loose, but only a network that has seen shifts can aim the views itself.
+            opinions = self._opinions(votes if self._shifts else self._fitted(votes, corners, camera))
         return opinions

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from capsnet import PoseEstimator
+from capsnet import PoseEstimator, TrainConfig, train
 from capsnet.cutout import cut_out
 from posecore import PosewrightError
 from posecore.camera import Camera
@@ -21,7 +21,8 @@ from posecore.images import read_photograph
 from posecore.views import Views
 from render import Renderer
 from render.backgrounds import make_backgrounds
-from support import refusal, rotations, run_json
+from support import refusal, render, rotations, run_json
+from training_support import TINY
 
 PREDICT = "predict", "--run", "bracket"
 INTRINSICS = 610.0, 600.0, 322.0, 236.0
@@ -32,15 +33,19 @@ def estimator():
     return PoseEstimator("bracket")
 
 
-@pytest.fixture(scope="module")
-def scenes():
+def scenes_of(turns):
     """The bracket, far off the axis: (picture on black, mask, rotation, translation) for each."""
-    renderer, turns = Renderer("bracket", (640, 480), color=True, intrinsics=INTRINSICS), rotations(8, seed=3)
+    renderer = Renderer("bracket", (640, 480), color=True, intrinsics=INTRINSICS)
     centre, radius = renderer.mesh.ball
     places = np.random.default_rng(0).uniform((-3.5, -2, 9), (3.5, 2, 13), (8, 3))
     moves = radius * places - turns @ centre
     drawn = renderer.render(turns, moves, layers="mask")
     return list(zip(drawn["image"], drawn["mask"], turns, moves, strict=True))
+
+
+@pytest.fixture(scope="module")
+def scenes():
+    return scenes_of(rotations(8, seed=3))
 
 
 def box_of(mask):
@@ -176,13 +181,23 @@ def test_intrinsics_that_look_like_another_images_are_pointed_out(scenes, capsys
         assert ("doubt" in run_json(capsys, *PREDICT, "a.png", "--intrinsics", *intrinsics)[0]) == doubted
 
 
-def test_a_run_on_plain_renders_reads_a_plain_picture_and_refuses_clutter(plain_run, scenes):
-    estimator, poses = PoseEstimator(plain_run[0]), []
+def test_a_run_on_plain_renders_reads_a_plain_picture_and_refuses_clutter(tmp_path):
+    data = render(tmp_path / "data", count=2800, yaw=(0, 120), pitch=(-10, 60), roll=(-60, 60))
+    train(TrainConfig(data.folder, tmp_path / "run", epochs=6, **TINY | {"channels": 16}))
+    estimator, poses, scenes = PoseEstimator(tmp_path / "run"), [], scenes_of(data.split("test")["rotation"][:8])
     for picture, mask, *_ in scenes:
         poses.append(estimator(np.where(mask[..., None], picture, (0, 90, 200)).astype(np.uint8), None, INTRINSICS))
     angle, miss = errors_of(poses, scenes)
-    assert angle < 60  # Chance is 132, and the run is a brief one.
+    assert angle < 15  # Chance is about 70.
     assert miss < 0.15
+    picture, mask, *_ = scenes[0]
+    x, y, width, height = box_of(mask)
+    beside = np.maximum(picture, np.roll(picture, 200, 1))
+    loose = estimator(beside, (x - 8, y + 4, width + 20, height - 6), INTRINSICS)
+    assert loose.box == estimator(picture, None, INTRINSICS).box
+    assert angle_between(loose.rotation, estimator(picture, None, INTRINSICS).rotation) < 0.05
+    with pytest.raises(PosewrightError, match="nothing but the background"):
+        estimator(picture, (10, 300, 80, 80), INTRINSICS)
     with pytest.raises(PosewrightError, match="--randomize"):
         estimator(in_clutter(*scenes[0][:2]), box_of(scenes[0][1]))
 
