@@ -1,7 +1,6 @@
 """A large set abstraction in 8-bit integers, for inference on CPUs that multiply those twice as fast as bfloat16.
 
-It needs no calibration: batch normalisation says how far each channel reaches. The rounding is about as large as
-bfloat16's own; docs/performance.md has the comparison.
+It needs no calibration: batch normalisation says how far each channel reaches.
 """
 
 from collections.abc import Sequence
