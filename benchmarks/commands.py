@@ -53,8 +53,8 @@ def main() -> None:
     for words in (["--help"], ["predict", "--help"]):
         print_row(f"`{' '.join(words)}`", f"{python(str(ROOT / 'cli.py'), *words):.2f}")
     lines: list[tuple[object, ...]] = [
-        *(("predict", name) for name in ("vga.png", "12mp.jpg", "pictures")),
-        ("predict", "vga.png", "--refine"),
+        *(("predict", name, "--run", "bracket") for name in ("vga.png", "12mp.jpg", "pictures")),
+        ("predict", "vga.png", "--run", "bracket", "--refine"),
         *(("predict-hand", name, *KINECT) for name in ("frame.png", "frames")),
         ("predict-hand", "frames", "--no-overlay", *KINECT),
         *(("inspect", name) for name in ("cube.stl", "scan.ply")),
