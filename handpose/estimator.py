@@ -10,6 +10,7 @@ import torch
 from handpose.clouds import Box, build_hierarchy
 from handpose.config import Architecture, Finder, Voting, unit_in_mm
 from handpose.finding import detect, nearest_hand
+from handpose.mlp import use_integers
 from handpose.neighbours import farthest_points
 from handpose.network import Answer, HandNetwork
 from handpose.segmentation import normals_at, points_near, sample, shrink
@@ -76,7 +77,7 @@ class HandEstimator:
         self._dtype = compute_dtype("auto", self.device)
         self.network = build_network(settings, len(self.skeleton.names))
         load_weights(self.network, self.run.folder / WEIGHTS)
-        self.network.to(self.device).eval().requires_grad_(False)
+        use_integers(self.network.to(self.device).eval().requires_grad_(False))
         require(finder in (None, "detector", "nearest"), "The finder is detector or nearest.")
         require(
             finder != "detector" or self.network.detector, f"{self.run.folder} has no detector. Use --finder nearest."

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from handpose.config import Widths
 from handpose.moments import group_maximum, normalised_maximum
-from handpose.quantised import QuantisedGroups
+from handpose.quantised import QuantisedGroups, has_integer_kernels
 from posecore.devices import has_onednn_kernels
 
 LEAN_ROWS = 1024
@@ -52,8 +52,10 @@ class SharedMlp(nn.Module):
         self.linears = nn.ModuleList(nn.Linear(a, b, bias=False) for a, b in pairwise((sum(inputs), *widths)))
         self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in widths)
         self._folded: dict[tuple[torch.dtype, torch.device], list[_Folded]] = {}
+        self.in_integers = False
 
     def train(self, mode: bool = True) -> Self:
+        self.in_integers = False
         self._folded.clear()
         vars(self).pop("quantised", None)
         return super().train(mode)
@@ -121,3 +123,10 @@ class SharedMlp(nn.Module):
         bits = rows.view(torch.int16) if is_cpu_bfloat16(rows) else rows  # None is negative, so they sort alike.
         largest = bits.unflatten(0, (-1, pool)).amax(1)
         return largest if bits is rows else largest.view(rows.dtype)
+
+
+def use_integers(network: nn.Module) -> None:
+    """Let large groups run in integers where that is faster, until the network's mode is next set."""
+    for mlp in network.modules():
+        if isinstance(mlp, SharedMlp):
+            mlp.in_integers = not mlp.training and next(mlp.parameters()).is_cpu and has_integer_kernels()

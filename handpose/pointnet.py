@@ -8,7 +8,6 @@ from handpose.clouds import Blend, Hierarchy
 from handpose.config import Architecture
 from handpose.mlp import SharedMlp, is_cpu_bfloat16
 from handpose.moments import normalised_differences
-from posecore.devices import has_onednn_kernels
 
 QUANTISED_ROWS = 4096
 """From this many grouped rows in a cloud, 8-bit integers pay for the conversions."""
@@ -23,7 +22,7 @@ def abstract(mlp: SharedMlp, points: Tensor, features: Tensor, groups: Tensor) -
     """For each centre, the maximum over its group of the MLP of (point - centre, features)."""
     placed, carried = mlp.begin(points, features)
     members, centres = placed + carried, placed[:, : groups.shape[1]]
-    if not mlp.training and is_cpu_bfloat16(members) and has_onednn_kernels() and groups[0].numel() >= QUANTISED_ROWS:
+    if mlp.in_integers and groups[0].numel() >= QUANTISED_ROWS:
         return mlp.quantised(members, centres, groups)
     if not mlp.is_lean(members, groups.numel()):
         return mlp(_differences(members, centres, groups), groups.shape[2])

@@ -1,4 +1,4 @@
-"""A large set abstraction in 8-bit integers, for inference on CPUs that multiply those twice as fast as bfloat16.
+"""A large set abstraction in 8-bit integers, which x86 CPUs multiply about twice as fast as their fastest floats.
 
 It needs no calibration: batch normalisation says how far each channel reaches.
 """
@@ -13,9 +13,15 @@ REACH = 8.0
 _LIMIT = 2**14 - 1
 
 
+def has_integer_kernels() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx2")) and hasattr(torch.ops.onednn, "qlinear_pointwise")
+
+
 class _Layer:
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        self._scale, self._bias = weight.abs().amax(1).clamp_min(1e-12) / 127, bias
+        # Without VNNI, two products are summed in 16 bits, which only weights of 7 bits cannot overflow.
+        largest = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
+        self._scale, self._bias = weight.abs().amax(1).clamp_min(1e-12) / largest, bias
         self._zero = torch.zeros(len(weight), dtype=torch.int64)
         self._packed = torch.ops.onednn.qlinear_prepack((weight / self._scale[:, None]).round().to(torch.int8), None)
 

@@ -48,8 +48,7 @@ def has_cpu_bfloat16() -> bool:
 def has_onednn_kernels() -> bool:
     """Whether the fused operators that torch.compile uses on such a CPU are there to be called directly."""
     names = "_linear_pointwise", "_reorder_linear_weight", "_convolution_pointwise", "_reorder_convolution_weight"
-    present = all(hasattr(torch.ops.mkldnn, name) for name in names) and hasattr(torch.ops.onednn, "qlinear_pointwise")
-    return has_cpu_bfloat16() and present
+    return has_cpu_bfloat16() and all(hasattr(torch.ops.mkldnn, name) for name in names)
 
 
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:

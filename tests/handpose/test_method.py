@@ -13,8 +13,10 @@ from handpose.clouds import Box, axes_without_waiting, ball_groups, build_hierar
 from handpose.config import PRESETS, Architecture, Voting
 from handpose.fields import divergence, proposals, target_fields, vote
 from handpose.hourglass import Hourglass, read_maps, target_maps
+from handpose.mlp import use_integers
 from handpose.neighbours import farthest_points, nearest_points
 from handpose.network import HandNetwork, PoseSpace, Stacks
+from handpose.quantised import has_integer_kernels
 from handpose.segmentation import normals_at, points_near, sample, shrink
 from handpose.skeletons import SKELETONS
 from posecore import Camera
@@ -206,6 +208,26 @@ def test_bfloat16_inference_stays_close():
         for dtype in (torch.float32, torch.bfloat16)
     )
     assert (rounded - exact).norm() < 0.03 * exact.norm()
+
+
+@pytest.mark.skipif(not has_integer_kernels(), reason="needs an x86 CPU")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@torch.no_grad()
+def test_integer_inference_stays_close_and_ends_with_training(dtype):
+    torch.manual_seed(0)
+    architecture, points = PRESETS["paper"].architecture, tensors(0, 1, 1024)
+    stacks = Stacks(5, architecture).eval()
+
+    def fields(dtype):
+        return stacks(build_hierarchy(points, points, architecture, CPU, dtype))[0][1]
+
+    exact, floats = fields(torch.float32), fields(dtype)
+    use_integers(stacks)
+    rounded = fields(dtype)
+    assert not rounded.equal(floats)
+    assert (rounded - exact).norm() < 0.03 * exact.norm()
+    stacks.train().eval()
+    assert fields(dtype).equal(floats)
 
 
 def test_the_paper_preset_has_the_papers_size():
