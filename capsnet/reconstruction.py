@@ -28,8 +28,16 @@ def _bytes(images: np.ndarray) -> np.ndarray:
     return np.rint(255 * images).astype(np.uint8)
 
 
+def _decoded(trained: TrainedCapsNet, capsules: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """After training in clutter, the decoder draws a faint average over lights and backgrounds."""
+    images = trained.decode(capsules, labels)
+    if trained.takes_boxes:
+        images = np.interp(images, np.quantile(images, (0.01, 0.999)), (0, 1))
+    return _bytes(images)
+
+
 def _pairs(trained: TrainedCapsNet, look: Look) -> tuple[np.ndarray, np.ndarray]:
-    return _bytes(trained.as_seen(look.seen)), _bytes(trained.decode(look.capsules, look.label))
+    return _bytes(trained.as_seen(look.seen)), _decoded(trained, look.capsules, look.label)
 
 
 def originals_above_reconstructions(trained: TrainedCapsNet, look: Look) -> Image.Image:
@@ -43,8 +51,8 @@ def dimension_sweep(trained: TrainedCapsNet, capsules: np.ndarray) -> Image.Imag
     """A row for each dimension of the most confident capsule; along the row, that dimension changes."""
     best, label = divmod(np.linalg.norm(capsules, axis=-1).argmax(), capsules.shape[1])
     changes = (np.eye(CAPSULE_WIDTH)[:, None] * SWEEP[:, None]).reshape(-1, 1, CAPSULE_WIDTH).astype(np.float32)
-    drawn = trained.decode(capsules[best] + changes, np.full(len(changes), label))
-    return mosaic(_bytes(drawn), len(SWEEP), tile_pixels=56)
+    drawn = _decoded(trained, capsules[best] + changes, np.full(len(changes), label))
+    return mosaic(drawn, len(SWEEP), tile_pixels=56)
 
 
 def turntable_images(store: Store) -> np.ndarray:

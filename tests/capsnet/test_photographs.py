@@ -217,4 +217,7 @@ def test_a_moved_run_predicts_without_opengl(scenes, tmp_path):
 def test_the_bundled_run_reconstructs_at_once(capsys, tmp_path):
     paths = run_json(capsys, "reconstruct", "--run", "bracket")
     assert all((tmp_path / path).is_relative_to(tmp_path) and (tmp_path / path).exists() for path in paths.values())
+    with Image.open(paths["reconstructions"]) as sheet:
+        drawn = np.array_split(np.asarray(sheet.convert("L")), 6)[1][4:-4]
+    assert np.ptp(np.quantile(drawn, (0.25, 0.75))) > 60
     assert sum(path.stat().st_size for path in asset("bracket_run").rglob("*")) < 10**7
