@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.geometry import rotation_about, unit
+from posecore.geometry.rotations import rotation_about, unit
 from render.hands.rig import BONES, FOREARM, PALM, Rig, hand_frame
 from render.meshes.polygons import compact
 from render.meshes.simplification import simplify

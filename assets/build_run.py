@@ -7,9 +7,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from posecore.checkpoints import load_tensors, save_tensors
-from posecore.files import remove, write_json
+from posecore.io.files import remove, write_json
 from posecore.runs import DESCRIPTION, MESHES, WEIGHTS, Run
+from posecore.training.checkpoints import load_tensors, save_tensors
 
 if __name__ == "__main__":
     run, folder = Run(sys.argv[1]), Path(__file__).parent / sys.argv[2]

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measuring import baseline, posewright, print_row, training_rate
-from posecore.devices import default_device
+from posecore.compute.devices import default_device
 
 BATCH, IMAGES = 128, 1400
 

@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.measuring import outside_data, posewright, print_row, training_minutes, training_rate
 from posecore import Store
-from posecore.geometry import angle_between
+from posecore.geometry.rotations import angle_between
 
 NETWORKS = {
     "CapsNet, 3 passes": ("--preset", "default"),

@@ -12,8 +12,8 @@ import numpy as np
 
 from benchmarks.measuring import posewright, print_row
 from handpose import HandEstimator
+from handpose.commands.evaluate import stored_estimates
 from handpose.config import Voting
-from handpose.evaluation import stored_estimates
 from posecore import Store
 
 NETWORKS = {

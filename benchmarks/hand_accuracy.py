@@ -12,13 +12,13 @@ from benchmarks.measuring import outside_data, posewright, print_row
 from benchmarks.webxr_hand import webxr_rig
 from handpose import HandEstimator, read_depth
 from handpose.config import Finder
+from handpose.data.result_files import read_rows, to_camera
+from handpose.detection.finding import detect, nearest_hand
 from handpose.estimator import LEAST_DETECTION
-from handpose.finding import detect, nearest_hand
-from handpose.result_files import read_rows, to_camera
-from handpose.segmentation import centre_of
+from handpose.points.segmentation import centre_of
 from posecore import Camera
-from posecore.files import asset
-from posecore.sequences import generator
+from posecore.data.seeded import generator
+from posecore.io.files import asset
 from render.gl.context import shared_context
 from render.hands.rig import Rig
 from render.hands.scenes import HandStage

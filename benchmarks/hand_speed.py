@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.hand_accuracy import KINECT
 from benchmarks.measuring import baseline, outside_data, posewright, print_row, training_rate
 from handpose import HandEstimator, read_depth
-from posecore.devices import default_device
+from posecore.compute.devices import default_device
 
 CLOUDS = 400
 

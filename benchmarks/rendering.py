@@ -10,10 +10,10 @@ import trimesh
 
 from benchmarks.measuring import ROOT, baseline, outside_data, posewright, print_row
 from posecore import Store
-from posecore.pictures import psnr_db
-from render.fidelity import Plan
+from posecore.drawing.mosaics import psnr_db
+from render.dataset.samples import Sampler
+from render.drawing.fidelity import Plan
 from render.meshes.surface import Surface
-from render.samples import Sampler
 
 CASES = [
     ("bunny.obj", 28, 70_000, ()),

@@ -12,8 +12,8 @@ import torch
 from matplotlib.ticker import MaxNLocator
 
 from benchmarks.measuring import posewright, print_row, training_rate
-from posecore.charts import chart
-from posecore.processes import usable_cores
+from posecore.compute.workers import usable_cores
+from posecore.drawing.charts import chart
 from posecore.runs import Run
 
 

@@ -11,17 +11,17 @@ import numpy as np
 import torch
 
 from capsnet.config import checked_box
-from capsnet.cutout import cut_out
-from capsnet.locating import Locator, Opinion
+from capsnet.proposals import Locator, Opinion
 from capsnet.trained import TrainedCapsNet
-from posecore.camera import Camera
+from objectpose.detection import cut_out
 from posecore.errors import require
-from posecore.images import Photograph, Picture, read_photograph
+from posecore.geometry.camera import Camera
+from posecore.io.photographs import Photograph, Picture, read_photograph
 
 if TYPE_CHECKING:
     from PIL import Image
 
-    from capsnet.refiner import Refiner
+    from objectpose.refine.refiner import Refiner
 
 Box = tuple[float, float, float, float]
 USUAL_FOCAL_LENGTH = 0.9
@@ -56,7 +56,7 @@ class PoseEstimator:
 
     @cached_property
     def _refiner(self) -> "Refiner":
-        from capsnet.refiner import Refiner
+        from objectpose.refine.refiner import Refiner
 
         return Refiner(self.trained)
 

@@ -15,10 +15,10 @@ from torch.nn import functional as F
 
 from capsnet.config import ExportConfig
 from capsnet.trained import TrainedCapsNet
-from posecore.eigen import leading_vector
+from posecore.data.loader import unit_images
 from posecore.errors import explained_os_errors, require
-from posecore.files import Json, replacing
-from posecore.loader import unit_images
+from posecore.geometry.eigen import leading_vector
+from posecore.io.files import Json, replacing
 
 OPSET, TOLERANCE = 18, 1e-3
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from posecore.charts import chart, draw_history
-from posecore.files import Json
+from posecore.drawing.charts import chart, draw_history
+from posecore.io.files import Json
 
 MOST_LABELLED_CLASSES = 24
 

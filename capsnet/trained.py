@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from capsnet.boxes import Window
-from capsnet.model import Architecture, Output, build_network
-from capsnet.objective import network_input, padded, resized, takes_boxes
-from posecore.camera import Camera
-from posecore.checkpoints import load_weights
-from posecore.console import say
-from posecore.devices import default_device
+from capsnet.learning.crops import Window
+from capsnet.learning.objective import network_input, padded, resized, takes_boxes
+from capsnet.network.model import Architecture, Output, build_network
+from posecore.compute.devices import default_device
+from posecore.data.writer import SOURCE
 from posecore.errors import require
-from posecore.files import asset
-from posecore.geometry import nearest_rotation
+from posecore.geometry.camera import Camera
+from posecore.geometry.rotations import nearest_rotation
+from posecore.io.console import say
+from posecore.io.files import asset
 from posecore.runs import DESCRIPTION, MESHES, WEIGHTS, Run
-from posecore.store_writer import SOURCE
-from render.stored_models import StoredModel, stored_models
+from posecore.training.checkpoints import load_weights
+from render.models.object_model import StoredModel, stored_models
 
 KIND = "capsnet"
 BATCH = 250

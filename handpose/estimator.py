@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from handpose.clouds import Box, build_hierarchy
 from handpose.config import Architecture, Finder, Voting, unit_in_mm
-from handpose.finding import detect, nearest_hand
-from handpose.mlp import use_integers
-from handpose.neighbours import farthest_points
-from handpose.network import Answer, HandNetwork
-from handpose.segmentation import normals_at, points_near, sample, shrink
+from handpose.detection.finding import detect, nearest_hand
+from handpose.networks.mlp import use_integers
+from handpose.networks.model import Answer, HandNetwork
+from handpose.points.clouds import Box, build_hierarchy
+from handpose.points.neighbours import farthest_points
+from handpose.points.segmentation import normals_at, points_near, sample, shrink
 from handpose.skeletons import SKELETONS
-from posecore.camera import Camera
-from posecore.checkpoints import load_weights
-from posecore.devices import compute_dtype, default_device, keep_freed_memory
+from posecore.compute.devices import compute_dtype, default_device, keep_freed_memory
 from posecore.errors import require
-from posecore.files import Json, asset
+from posecore.geometry.camera import Camera
+from posecore.io.files import Json, asset
 from posecore.runs import WEIGHTS, Run
+from posecore.training.checkpoints import load_weights
 
 RUN_KIND = "handpose"
 BUNDLED_RUN = asset("hand_run")

@@ -1,4 +1,4 @@
-from .camera import Camera as Camera
+from .data.loader import PoseDataset as PoseDataset
+from .data.store import Store as Store
 from .errors import PosewrightError as PosewrightError
-from .loader import PoseDataset as PoseDataset
-from .store import Store as Store
+from .geometry.camera import Camera as Camera

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from posecore.data.idx import open_data_set
+from posecore.data.store import MANIFEST, Store, read_manifest
 from posecore.errors import PosewrightError, require
-from posecore.files import Json, changed_settings, locked, read_versioned, remove, replacing, require_own, write_json
-from posecore.idx import open_data_set
-from posecore.store import MANIFEST, Store, read_manifest
+from posecore.io.files import Json, changed_settings, locked, read_versioned, remove, replacing, require_own, write_json
 
 FORMAT, VERSION = "posewright-run", 2
 DESCRIPTION, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"

@@ -1,12 +1,12 @@
-from .checkup import doctor as doctor
+from .commands.doctor import doctor as doctor
+from .commands.export import export_dataset as export_dataset
+from .commands.inspect import inspect as inspect
+from .commands.render import render_dataset as render_dataset
 from .config import DoctorConfig as DoctorConfig
 from .config import ExportConfig as ExportConfig
 from .config import InspectConfig as InspectConfig
 from .config import RenderConfig as RenderConfig
-from .export.command import export_dataset as export_dataset
-from .generate import render_dataset as render_dataset
-from .inspection import inspect as inspect
 from .meshes.loading import load_mesh as load_mesh
 from .meshes.mesh import Mesh as Mesh
+from .models.symmetry_search import find_symmetry as find_symmetry
 from .renderer import Renderer as Renderer
-from .symmetry_search import find_symmetry as find_symmetry

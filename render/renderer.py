@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from posecore.camera import DEFAULT_FIELD_OF_VIEW_DEG, Camera
 from posecore.errors import require
+from posecore.geometry.camera import DEFAULT_FIELD_OF_VIEW_DEG, Camera
 from render.config import Layer, as_tuple, check_layers, image_extent
-from render.fidelity import Plan, choose_plan
+from render.dataset.sweeps import place
+from render.drawing.fidelity import Plan, choose_plan
+from render.drawing.painter import Painter
 from render.gl.context import shared_context
 from render.gl.rasteriser import Rasteriser
 from render.meshes.loading import find_models, load_mesh
 from render.meshes.mesh import Mesh
 from render.meshes.surface import surface_of
-from render.painter import Painter
-from render.poses import place
 
 _ROTATION_TOLERANCE = 0.02
 """Published labels are rounded, and some are this far from orthonormal."""

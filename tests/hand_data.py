@@ -4,9 +4,9 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
-from handpose.frames import INTRINSICS
-from posecore.files import asset
-from posecore.geometry import rotation_about
+from posecore.geometry.rotations import rotation_about
+from posecore.io.depth import INTRINSICS
+from posecore.io.files import asset
 from render import Mesh, Renderer
 from render.hands.articulation import pose_hands
 from render.hands.rig import Rig

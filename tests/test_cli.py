@@ -47,7 +47,7 @@ def test_the_wheel_does_the_main_job_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("posewright-*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     tops = {path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"}
-    assert tops == {"cli.py", "capsnet", "handpose", "posecore", "posewright_assets", "render"}
+    assert tops == {"cli.py", "capsnet", "handpose", "objectpose", "posecore", "posewright_assets", "render"}
 
     script = (
         "import sys; sys.meta_path = [f for f in sys.meta_path if 'editable' not in repr(f).lower()]\n"

@@ -9,17 +9,19 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from capsnet import Architecture, TrainConfig, spectral
-from capsnet.training import build_objective
+from capsnet import Architecture, TrainConfig
+from capsnet.commands.train import build_objective
+from capsnet.network import spectral
 from handpose import RenderHandsConfig, TrainHandConfig, render_hands
+from handpose.commands.train import choose_settings, make_objective
 from handpose.estimator import build_network
-from handpose.training import choose_settings, make_objective
-from posecore import Store, loader
+from posecore import Store
 from posecore.config import Recipe
-from posecore.gradients import Gradients, RecordedGradients
-from posecore.launch import World
-from posecore.loader import Loader
-from posecore.trainer import Trainer
+from posecore.data import loader
+from posecore.data.loader import Loader
+from posecore.training.gradients import Gradients, RecordedGradients
+from posecore.training.launch import World
+from posecore.training.trainer import Trainer
 from render import Renderer
 from render.gl import rasteriser
 from render.gl.context import shared_context
@@ -125,7 +127,7 @@ def test_a_cuda_graph_trains_as_the_cpu_does(kind, stores, monkeypatch):
 @pytest.mark.parametrize("which", [0, 1])
 def test_resident_data_give_the_same_batches(stores, which, monkeypatch):
     monkeypatch.setattr(loader, "free_memory", lambda _: 2**40)
-    monkeypatch.setattr("posecore.store.BLOCK_BYTES", 20_000)
+    monkeypatch.setattr("posecore.data.store.BLOCK_BYTES", 20_000)
     plain, resident = (Loader(stores[which].split("train"), CPU, np.arange(3, 30)) for _ in range(2))
     resident.keep_on_device()
     assert resident._resident
@@ -146,7 +148,7 @@ def test_overlapped_read_back_gives_the_same_pixels(monkeypatch):
 def test_the_faster_way_is_chosen_and_remembered(monkeypatch):
     import time
 
-    from posecore import fastest
+    from posecore.compute import autotune as fastest
 
     slow, quick = lambda: time.sleep(0.02), lambda: None
     assert fastest.fastest("a job", {"slow": slow, "quick": quick}, CPU) == "quick"

@@ -13,7 +13,7 @@ import pytest
 from hand_data import write_icvl
 
 import cli
-from posecore.checkpoints import load_tensors
+from posecore.training.checkpoints import load_tensors
 from support import ROOT, linux_only, refusal, run_json, start, wait_for
 
 pytestmark = linux_only
@@ -24,7 +24,9 @@ TINY = "--channels 8 --batch-size 16 --precision fp32 --processes 1 --checkpoint
 def forks():
     """Processes that have PyTorch loaded already, so that a kill falls in the work and not in an import."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["cli", "tyro", "capsnet.training", "handpose.preparation", "torch._dynamo"])
+    context.set_forkserver_preload(
+        ["cli", "tyro", "capsnet.commands.train", "handpose.data.preparation", "torch._dynamo"]
+    )
     return context
 
 
@@ -45,7 +47,7 @@ def contents(folder):
 
 def job_of(kind, data):
     if kind == "preprocessing":
-        from handpose.preparation import prepare
+        from handpose.data.preparation import prepare
 
         write_icvl(Path("icvl"))
         return prepare, Path("icvl"), Path("datasets")

@@ -18,12 +18,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from handpose.frames import read_depth
-from handpose.result_files import read_rows
+from handpose.data.result_files import read_rows
+from objectpose.bop.dataset import BopSet
 from posecore import PosewrightError
-from posecore.bop import BopSet
-from posecore.idx import read_idx
-from posecore.images import read_photograph
+from posecore.data.idx import read_idx
+from posecore.io.depth import read_depth
+from posecore.io.photographs import read_photograph
 from support import linux_only
 
 IDX = struct.pack(">4B3I", 0, 0, 8, 3, 2, 3, 3) + bytes(range(18))
@@ -137,12 +137,12 @@ def huge_headers():
 CAPPED = """
 import json, resource, sys, time, trimesh
 from pathlib import Path
-from handpose.frames import read_depth
+from posecore.io.depth import read_depth
 from posecore import PosewrightError
-from posecore.checkpoints import load_tensors
-from posecore.files import read_arrays
-from posecore.idx import read_idx
-from posecore.images import read_photograph
+from posecore.training.checkpoints import load_tensors
+from posecore.io.files import read_arrays
+from posecore.data.idx import read_idx
+from posecore.io.photographs import read_photograph
 from render.meshes.loading import load_mesh
 
 cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + 2**28

@@ -1,7 +1,7 @@
 """What the tests of training share."""
 
-from posecore.checkpoints import load_tensors
 from posecore.runs import Run
+from posecore.training.checkpoints import load_tensors
 
 TINY = {"channels": 8, "batch_size": 33, "precision": "fp32"}
 TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key.replace('_', '-')}", value)]

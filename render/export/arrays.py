@@ -7,9 +7,9 @@ from typing import IO
 
 import numpy as np
 
+from posecore.data.store import SPLITS, Column, Store
+from posecore.data.writer import write_npy_header
 from posecore.errors import require
-from posecore.store import SPLITS, Column, Store
-from posecore.store_writer import write_npy_header
 
 _NPZ_NAMES = {"image": "x", "label": "y"}
 _IDX_PREFIXES = {"train": "train", "test": "t10k"}

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.console import progress
-from posecore.files import Json, write_json
-from posecore.processes import Workers, usable_cores
-from posecore.store import SPLITS, Store, split_rows
-from posecore.store_writer import SOURCE
-from posecore.symmetry import Symmetry
+from posecore.compute.workers import Workers, usable_cores
+from posecore.data.store import SPLITS, Store, split_rows
+from posecore.data.writer import SOURCE
+from posecore.geometry.symmetry import Symmetry
+from posecore.io.console import progress
+from posecore.io.files import Json, write_json
+from render.dataset.samples import Sampler
+from render.drawing.painter import Painter
 from render.export.bop_models import BopFrame, model_info, write_model
 from render.export.png import depth_pixels, depth_step, open_store, save_pixels
 from render.gl.rasteriser import Rasteriser
 from render.meshes.mesh import Mesh
-from render.painter import Painter
-from render.samples import Sampler
-from render.stored_models import mesh_path
+from render.models.object_model import mesh_path
 
 SCENE_IMAGES = 1000
 NO_BOX = [-1, -1, -1, -1]

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from posecore.console import say
-from posecore.files import Json
-from posecore.symmetry import Symmetry
+from posecore.geometry.symmetry import Symmetry
+from posecore.io.console import say
+from posecore.io.files import Json
 from render.meshes.bounds import diameter
 from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY, Mesh
 from render.meshes.surface import Surface, surface_of

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from posecore.camera import Camera
-from posecore.console import progress
-from posecore.files import write_json
-from posecore.processes import Workers, usable_cores
-from posecore.store import SPLITS, Store
+from posecore.compute.workers import Workers, usable_cores
+from posecore.data.store import SPLITS, Store
+from posecore.geometry.camera import Camera
+from posecore.io.console import progress
+from posecore.io.files import write_json
 
 HEADER = ["file", "split", "label", "model", "scale", *(f"r{i}{j}" for i in "123" for j in "123"), "tx", "ty", "tz"]
 DEEPEST = 2**16 - 1

@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from posecore.camera import Camera
 from posecore.errors import require
+from posecore.geometry.camera import Camera
 from render.gl.atlas import Atlas, Reader
 from render.gl.context import Context
 from render.gl.objects import Geometry, Target, Texture, program

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posecore.geometry import dot, rotation_about, unit
+from posecore.geometry.rotations import dot, rotation_about, unit
 from render.hands.rig import BONES, FOREARM, JOINTS, PALM, Rig
 
 X, Y, Z = np.eye(3)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from posecore.errors import require
-from posecore.files import read_arrays
-from posecore.geometry import unit
+from posecore.geometry.rotations import unit
+from posecore.io.files import read_arrays
 
 JOINTS, BONES = 21, 17
 FOREARM, PALM = 0, 1

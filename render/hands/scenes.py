@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from posecore.camera import Camera
-from posecore.files import asset
-from posecore.geometry import frame_around, rotation_about, rotation_from_z, sphere_directions, unit
+from posecore.geometry.camera import Camera
+from posecore.geometry.rotations import frame_around, rotation_about, rotation_from_z, sphere_directions, unit
+from posecore.io.files import asset
 from render.gl.context import Context
 from render.gl.rasteriser import Drawing, LoadedSurface, Rasteriser
 from render.hands.articulation import X, Y, Z, pose_hands

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from posecore.geometry import dot
+from posecore.geometry.rotations import dot
 
 _TOLERANCE = 1e-9
 _MAX_ROUNDS = 100

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from posecore.files import Json
+from posecore.io.files import Json
 from render.meshes.mesh import NO_TEXTURE
 from render.meshes.polygons import Polygons, UnreadableError, check_face_count
 from render.meshes.resources import Resources

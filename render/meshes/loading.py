@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.console import say
 from posecore.errors import PosewrightError, require
-from posecore.files import asset
+from posecore.io.console import say
+from posecore.io.files import asset
 from render.meshes.gltf import read_gltf
 from render.meshes.mesh import Mesh
 from render.meshes.obj import read_obj

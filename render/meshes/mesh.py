@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posecore.files import read_arrays
+from posecore.io.files import read_arrays
 from render.meshes.bounds import enclosing_ball
 
 PLAIN_GREY = 230

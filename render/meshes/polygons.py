@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import mapbox_earcut
 import numpy as np
 
-from posecore.geometry import dot, frame_around, unit
+from posecore.geometry.rotations import dot, frame_around, unit
 from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY, Mesh
 
 MAX_FACES = 10_000_000

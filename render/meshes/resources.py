@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from posecore.errors import PosewrightError
-from posecore.images import read_rgb
+from posecore.io.photographs import read_rgb
 from render.meshes.mesh import NO_TEXTURE
 
 MAX_TEXTURE_SIDE = 4096

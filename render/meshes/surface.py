@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from posecore.files import read_arrays
-from posecore.geometry import dot, unit
+from posecore.geometry.rotations import dot, unit
+from posecore.io.files import read_arrays
 from render.meshes.mesh import NO_TEXTURE, Mesh, area_vectors
 from render.meshes.topology import components, first_alike, lids, next_corner, orient, sum_by, weld
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from posecore.geometry import dot
+from posecore.geometry.rotations import dot
 from render.meshes.mesh import area_vectors
 
 _GRID_BITS = 21

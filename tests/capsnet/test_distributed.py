@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsnet import TrainConfig, train
-from posecore.balancing import divide
 from posecore.runs import Run
-from posecore.trainer import Trainer
+from posecore.training.balancing import divide
+from posecore.training.trainer import Trainer
 from support import linux_only
 from training_support import TINY, TINY_FLAGS, log_of, weights
 
@@ -44,7 +44,7 @@ def test_no_other_division_ends_sooner(extra, speeds):
 SLOW_SECOND_NODE = """
 import os, sys, time
 import cli
-from capsnet.objective import PoseObjective
+from capsnet.learning.objective import PoseObjective
 
 def slowed(objective, batch, forward=PoseObjective.forward):
     time.sleep(0.004 * len(batch["label"]) * objective.training * int(os.environ["RANK"]))

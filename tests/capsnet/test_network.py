@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from capsnet import Architecture, CapsNet
-from capsnet.losses import margin_loss, reconstruction_loss, rotation_loss
-from capsnet.objective import PoseObjective
-from capsnet.routing import route, squash
-from capsnet.spectral import direct_convolutions, spectral_convolutions
-from posecore.geometry import rotation_about
-from posecore.loader import Loader
-from posecore.symmetry import symmetry_of_axes
+from capsnet.learning.losses import margin_loss, reconstruction_loss, rotation_loss
+from capsnet.learning.objective import PoseObjective
+from capsnet.network.routing import route, squash
+from capsnet.network.spectral import direct_convolutions, spectral_convolutions
+from posecore.data.loader import Loader
+from posecore.geometry.rotations import rotation_about
+from posecore.geometry.symmetry import symmetry_of_axes
 from support import rotations
 
 

@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from capsnet import PoseEstimator, TrainConfig, train
-from capsnet.cutout import cut_out
+from objectpose.detection import cut_out
 from posecore import PosewrightError
-from posecore.camera import Camera
-from posecore.files import asset
-from posecore.geometry import angle_between, unit
-from posecore.images import read_photograph
-from posecore.views import Views
+from posecore.geometry.camera import Camera
+from posecore.geometry.rotations import angle_between, unit
+from posecore.geometry.virtual_cameras import Views
+from posecore.io.files import asset
+from posecore.io.photographs import read_photograph
 from render import Renderer
-from render.backgrounds import make_backgrounds
+from render.dataset.backgrounds import make_backgrounds
 from support import refusal, render, rotations, run_json
 from training_support import TINY
 

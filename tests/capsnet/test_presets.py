@@ -10,12 +10,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsnet import Architecture, TrainConfig, TrainedCapsNet, augmentation, boxes, onnx_export, train
-from capsnet.objective import covers_every_roll
-from capsnet.training import build_objective
-from posecore.camera import Camera
-from posecore.geometry import nearest_rotation
-from posecore.idx import IdxStore
+from capsnet import Architecture, TrainConfig, TrainedCapsNet, onnx_export, train
+from capsnet.commands.train import build_objective
+from capsnet.learning import augmentation
+from capsnet.learning import crops as boxes
+from capsnet.learning.objective import covers_every_roll
+from posecore.data.idx import IdxStore
+from posecore.geometry.camera import Camera
+from posecore.geometry.rotations import nearest_rotation
 from render import ExportConfig, Renderer, export_dataset
 from support import refusal, render, rotations, run_json, write_obj
 

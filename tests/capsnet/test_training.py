@@ -13,9 +13,9 @@ from PIL import Image
 
 from capsnet import EvaluateConfig, ReconstructConfig, TrainConfig, TrainedCapsNet, evaluate, reconstruct, train
 from posecore import PosewrightError
-from posecore.checkpoints import load_tensors
 from posecore.runs import Run
-from posecore.trainer import Trainer
+from posecore.training.checkpoints import load_tensors
+from posecore.training.trainer import Trainer
 from support import children, is_alive, linux_only, refusal, render, run_json, start, wait_for, write_obj
 from training_support import TINY, TINY_FLAGS, log_of, weights
 

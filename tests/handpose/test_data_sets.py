@@ -5,12 +5,12 @@ from scipy.io import savemat
 from scipy.spatial import KDTree
 
 from handpose import RenderHandsConfig, render_hands
-from handpose.preparation import prepare
-from handpose.published import NYU_JOINTS, read_icvl
-from handpose.records import fold_rows
-from handpose.result_files import read_rows, to_camera
+from handpose.data.preparation import prepare
+from handpose.data.published import NYU_JOINTS, read_icvl
+from handpose.data.records import fold_rows
+from handpose.data.result_files import read_rows, to_camera
 from posecore import Store
-from posecore.files import asset
+from posecore.io.files import asset
 from render.gl.context import shared_context
 from render.hands import scenes
 from render.hands.articulation import pose_hands

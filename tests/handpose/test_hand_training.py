@@ -4,9 +4,9 @@ import torch
 from hand_data import write_msra, write_nyu
 
 from handpose import HandEstimator, RenderHandsConfig, TrainHandConfig, render_hands, train_handpose
-from handpose.result_files import read_rows, to_camera
-from posecore.checkpoints import load_tensors
+from handpose.data.result_files import read_rows, to_camera
 from posecore.runs import Stage
+from posecore.training.checkpoints import load_tensors
 from support import refusal, run_json, start, wait_for
 
 BRIEF = ["--batch-size", 4, "--epochs", 0.01, "--regressor-epochs", 0.01, "--detector-epochs", 0.01]

@@ -8,16 +8,17 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handpose import grouping, moments
-from handpose.clouds import Box, axes_without_waiting, ball_groups, build_hierarchy, draw_changes, shorten_arms
 from handpose.config import PRESETS, Architecture, Voting
-from handpose.fields import divergence, proposals, target_fields, vote
-from handpose.hourglass import Hourglass, read_maps, target_maps
-from handpose.mlp import use_integers
-from handpose.neighbours import farthest_points, nearest_points
-from handpose.network import HandNetwork, PoseSpace, Stacks
-from handpose.quantised import has_integer_kernels
-from handpose.segmentation import normals_at, points_near, sample, shrink
+from handpose.detection.hourglass import Hourglass, read_maps, target_maps
+from handpose.networks import moments
+from handpose.networks.fields import divergence, proposals, target_fields, vote
+from handpose.networks.mlp import use_integers
+from handpose.networks.model import HandNetwork, PoseSpace, Stacks
+from handpose.networks.quantised import has_integer_kernels
+from handpose.points import grouping
+from handpose.points.clouds import Box, axes_without_waiting, ball_groups, build_hierarchy, draw_changes, shorten_arms
+from handpose.points.neighbours import farthest_points, nearest_points
+from handpose.points.segmentation import normals_at, points_near, sample, shrink
 from handpose.skeletons import SKELETONS
 from posecore import Camera
 from support import rotations
@@ -152,7 +153,7 @@ def plain_stack(stack, points, features, a):
 
 @pytest.mark.parametrize(("training", "lean_rows"), [(True, 1), (True, 10**6), (False, 1)])
 def test_the_stacks_equal_the_plain_network(training, lean_rows, monkeypatch):
-    monkeypatch.setattr("handpose.mlp.LEAN_ROWS", lean_rows)
+    monkeypatch.setattr("handpose.networks.mlp.LEAN_ROWS", lean_rows)
     monkeypatch.setattr(moments, "CHUNK_VALUES", 500)
     torch.manual_seed(0)
     stacks, points = Stacks(5, SMALL).double(), tensors(0, 3, 64)

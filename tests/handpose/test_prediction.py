@@ -8,9 +8,9 @@ from hand_data import hand_frame, msra_bytes, write_icvl
 from PIL import Image
 
 from handpose import HandEstimator, read_depth
-from handpose.frames import INTRINSICS
-from handpose.result_files import read_rows, to_camera
+from handpose.data.result_files import read_rows, to_camera
 from posecore import Camera, PosewrightError
+from posecore.io.depth import INTRINSICS
 from support import outside, refusal, run_json
 
 SIZE, CAMERA = (512, 424), (363.9, 363.9, 255.4, 206.3)

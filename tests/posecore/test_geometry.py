@@ -4,11 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from posecore.camera import Camera
-from posecore.geometry import angle_between, frame_around, nearest_rotation, rotation_about, rotation_from_z, unit
-from posecore.regions import region_centres, region_of
-from posecore.sequences import even_rows, uniform_rows
-from posecore.symmetry import Symmetry, symmetry_of_axes
+from posecore.data.seeded import even_rows, uniform_rows
+from posecore.geometry.camera import Camera
+from posecore.geometry.rotations import (
+    angle_between,
+    frame_around,
+    nearest_rotation,
+    rotation_about,
+    rotation_from_z,
+    unit,
+)
+from posecore.geometry.symmetry import Symmetry, symmetry_of_axes
+from posecore.geometry.view_regions import region_centres, region_of
 from support import rotations
 
 seeds = st.integers(0, 2**32 - 1)

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from posecore import devices
-from posecore.optimisers import Muon
+from posecore.compute import devices
+from posecore.training.optimisers import Muon
 
 
 @pytest.mark.parametrize("shape", [(12, 40), (40, 12)])

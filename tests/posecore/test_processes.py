@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from posecore.compute.workers import Workers
 from posecore.errors import PosewrightError, require
-from posecore.processes import Workers
 
 
 def test_results_come_in_order_even_when_calls_end_out_of_it():

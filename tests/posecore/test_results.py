@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from posecore import PosewrightError
-from posecore.files import write_json
-from posecore.results import results_folder
+from posecore.io.files import write_json
+from posecore.io.result_folders import results_folder
 
 
 @dataclass

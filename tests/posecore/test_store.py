@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
 from posecore import PoseDataset, PosewrightError, Store
-from posecore.files import locked, replacing
-from posecore.launch import World
-from posecore.loader import rows_of_step
-from posecore.store import Column, shard_rows
+from posecore.data.loader import rows_of_step
+from posecore.data.store import Column, shard_rows
+from posecore.io.files import locked, replacing
+from posecore.training.launch import World
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=5), st.data())

@@ -12,10 +12,10 @@ from scipy import stats
 from scipy.spatial import ConvexHull
 
 from posecore import Camera, PosewrightError, Store
-from posecore.geometry import angle_between
+from posecore.geometry.rotations import angle_between
 from render import Mesh, RenderConfig, load_mesh, render_dataset
 from render.config import shard_of
-from render.poses import Sweep, yaw_and_pitch
+from render.dataset.sweeps import Sweep, yaw_and_pitch
 from support import (
     BOX_CORNERS,
     all_arrays,

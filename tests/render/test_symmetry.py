@@ -3,7 +3,7 @@ import pytest
 import trimesh
 from trimesh import creation
 
-from posecore.geometry import rotation_about
+from posecore.geometry.rotations import rotation_about
 from render import Mesh, find_symmetry, load_mesh
 from support import mesh_of, outside, refusal, render, rotations, run_json, write_obj
 

@@ -1,0 +1,1 @@
+"""What the networks are shown in training, and what they are scored on."""

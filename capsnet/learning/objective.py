@@ -1,0 +1,165 @@
+"""What the CapsNet is trained on."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from capsnet.learning import augmentation
+from capsnet.learning import crops as boxes
+from capsnet.learning.losses import margin_loss, reconstruction_loss, rotation_loss, soft_norm
+from capsnet.network.model import Architecture, Network, ParameterGroups
+from posecore.compute.devices import types_by_hand
+from posecore.data.loader import Batch, unit_images
+from posecore.data.store import Store
+from posecore.data.writer import SOURCE
+from posecore.geometry.camera import Camera
+from posecore.geometry.symmetry import Symmetry
+from posecore.io.files import Json
+from posecore.training.trainer import Objective
+from render.models.object_model import stored_models
+
+WEIGHTS = {"margin": 3.0, "rotation": 1.0, "placement": 2.0, "reconstruction": 0.15}
+MARGIN_WEIGHT_FOR_MODELS = 15.0
+"""When classes are models, a capsule must stay long through every rotation, and learns that only under more weight."""
+PAPER_RECONSTRUCTION_WEIGHT, RECONSTRUCTION_WEIGHT_IN_CLUTTER = 0.0005, 0.0005
+
+
+def network_input(images: Tensor, size: int) -> Tensor:
+    """Stored bytes to what the network sees: floats, square, and of its own size."""
+    return resized(unit_images(images), size)
+
+
+def resized(images: Tensor, size: int) -> Tensor:
+    if images.shape[-2:] == (size, size):
+        return images
+    return F.interpolate(images, (size, size), mode="bilinear", antialias=True).clamp(0, 1)
+
+
+def model_symmetries(manifest: Json) -> list[Symmetry]:
+    return [Symmetry.from_json(model["symmetry"]) for model in manifest["models"]]
+
+
+def takes_boxes(architecture: Architecture, manifest: Json) -> bool:
+    """Whether the network is trained on crops around boxes. They need a square, centred camera."""
+    if architecture.body == "paper":
+        return False
+    camera = Camera(**manifest["settings"]["camera"])
+    centred = np.allclose((camera.width, camera.cx, camera.cy, camera.fx), (camera.height, *camera.middle, camera.fy))
+    return centred and manifest["settings"]["randomize"]
+
+
+def covers_every_roll(manifest: Json) -> bool:
+    """Whether an image that is turned about its middle is like the others. Under one fixed light, it is not."""
+    roll = manifest["settings"]["sweep"]["ranges"]["roll"]
+    return bool(manifest["settings"]["randomize"] and roll[:2][-1] - roll[0] >= 360)
+
+
+class ClassObjective(Objective):
+    """The classifier of Sabour et al.: margin loss, a little reconstruction, and shifts of up to two pixels."""
+
+    fields = ("image", "label")
+    network: Network
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def chances(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+        return {"steps": random.integers(0, 2 * augmentation.PAPER_SHIFT + 1, (count, 2))}
+
+    def forward(self, batch: Batch) -> Batch:
+        images, label = network_input(batch["image"], self.network.architecture.image_size), batch["label"]
+        if "steps" in batch:
+            images = augmentation.shift(images, batch["steps"])
+        output = self.network(images)
+        drawn = self.network.decode(output.capsules, label if self.training else output.label)
+        margin, reconstruction = margin_loss(output.lengths, label), reconstruction_loss(drawn, images)
+        loss = margin + PAPER_RECONSTRUCTION_WEIGHT * reconstruction
+        return {
+            "loss": loss,
+            "margin": margin,
+            "reconstruction": reconstruction,
+            "class_accuracy": output.label == label,
+        }
+
+
+def padded(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    return [np.resize(each, (max(map(len, arrays)), *each.shape[1:])) for each in arrays]
+
+
+def _of_each(per_model: Tensor, label: Tensor) -> Tensor:
+    return per_model[label] if len(per_model) > 1 else per_model
+
+
+class PoseObjective(Objective):
+    fields = ("image", "label", "rotation", "scale", "centre_px")
+    network: Network
+    observable: Tensor
+    outline: Tensor
+    middle: Tensor
+    extent: Tensor
+
+    def __init__(self, network: Network, store: Store) -> None:
+        super().__init__()
+        self.network, manifest = network, store.manifest
+        self._weights = WEIGHTS | ({"margin": MARGIN_WEIGHT_FOR_MODELS} if len(manifest["models"]) > 1 else {})
+        self._varied = manifest["settings"]["randomize"] and network.architecture.body != "paper"
+        self._rolls, self._boxed = covers_every_roll(manifest), takes_boxes(network.architecture, manifest)
+        if self._varied:  # A background cannot be drawn from a pose, and trying takes the capsules' room.
+            self._weights["reconstruction"] = RECONSTRUCTION_WEIGHT_IN_CLUTTER
+        self._camera = camera = Camera(**manifest["settings"]["camera"])
+        models = stored_models(store.folder / SOURCE, manifest)
+        constants = {
+            "observable": padded([model.symmetry.observable for model in models]),
+            "outline": padded([model.sketch.outline for model in models]) if self._boxed else [],
+            "middle": camera.middle,
+            "extent": (camera.width, camera.height),
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(np.array(values), dtype=torch.float32), persistent=False)
+
+    def parameter_groups(self) -> ParameterGroups:
+        return self.network.parameter_groups()
+
+    def chances(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+        lighting = augmentation.draw_lighting(random, count) if self._varied else {}
+        return lighting | (boxes.draw_boxes(random, count, any_roll=self._rolls) if self._boxed else {})
+
+    def _examples(self, batch: Batch) -> tuple[Tensor, boxes.Placement]:
+        """Images and their labels, with the step's changes."""
+        images, size, camera = unit_images(batch["image"]), self.network.architecture.image_size, self._camera
+        rotation, offset = batch["rotation"].float(), (batch["centre_px"] - self.middle) / self.extent
+        if (roll := batch.get("roll")) is not None:
+            rotation, offset = roll @ rotation, (roll[:, :2, :2] * offset[:, None]).sum(-1)
+        pose, window = (rotation, offset, batch["scale"]), None
+        if self._boxed:
+            outline = _of_each(self.outline, batch["label"])
+            window = boxes.Window.around(camera, outline, pose, batch.get("slack", 0.0), batch.get("whole"))
+            images, pose = window.cut(resized(images, min(camera.width, 2 * size)), size, roll), window.labels(*pose)
+        images = resized(images, size)
+        if "colour" in batch:
+            images = augmentation.relight(images, batch["colour"], batch["shade"])
+        return window.paint_outside(images) if window else images, pose
+
+    def forward(self, batch: Batch) -> Batch:
+        label = batch["label"]
+        with types_by_hand(label.device):
+            images, (rotation, offset, scale) = self._examples(batch)
+        output = self.network(images)
+        # The true class may choose the decoder's capsule only in training.
+        drawn = self.network.decode(output.capsules, label if self.training else output.label)
+        with types_by_hand(label.device):
+            misplaced = torch.column_stack([output.log_scale - scale.log(), 2 * (output.offset - offset)])
+            squares = reconstruction_loss(drawn, resized(images, drawn.shape[-1]))
+            terms = {
+                "margin": margin_loss(output.lengths, label),
+                "rotation": rotation_loss(output.matrix, rotation, _of_each(self.observable, label)),
+                "placement": soft_norm(misplaced, 0.003),
+                # As if the image were 28x28 and grey, which keeps the balance of the terms at any size.
+                "reconstruction": squares * (28**2 / math.prod(drawn.shape[1:])),
+            }
+        loss = torch.stack([self._weights[name] * term for name, term in terms.items()]).sum(0)
+        return {"loss": loss, **terms, "class_accuracy": output.label == label}

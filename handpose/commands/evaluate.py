@@ -1,0 +1,120 @@
+"""The `evaluate-hand` command, with the paper's two metrics."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from handpose.config import EvaluateHandConfig
+from handpose.data.published import held_out_frames, recognise
+from handpose.data.records import CLOUD_FIELDS, KIND, fold_rows
+from handpose.data.result_files import read_rows, to_camera, write_results
+from handpose.drawing.plots import draw_curves, draw_metrics
+from handpose.estimator import HandEstimator
+from handpose.points.clouds import normalise_stored
+from handpose.skeletons import SKELETONS
+from posecore.data.store import MANIFEST, Store
+from posecore.errors import explained_os_errors, require
+from posecore.io.console import progress
+from posecore.io.depth import INTRINSICS, read_depth
+from posecore.io.files import Json, write_json
+from posecore.io.result_folders import results_folder
+from posecore.runs import SCORES
+
+OUTPUTS = [METRICS_PLOT := "errors.png", CURVES := "curves.png", RESULTS := "predictions.txt"]
+THRESHOLDS_MM = range(5, 85, 5)
+BATCH = 16
+
+
+def report(estimates: np.ndarray, truth: np.ndarray, names: list[str], out: Path, **facts: object) -> Json:
+    """The mean error of each joint, and the share of frames whose worst joint is under each threshold."""
+    errors = np.linalg.norm(estimates - truth, axis=-1)
+    scores = {
+        "count": len(errors),
+        "mean_error_mm": float(errors.mean()),
+        "joints": names,
+        "per_joint_mm": errors.mean(0).tolist(),
+        "good_frames": {str(limit): float(np.mean(errors.max(1) < limit)) for limit in THRESHOLDS_MM},
+        **facts,
+    }
+    draw_metrics(errors, names, out / METRICS_PLOT)
+    write_json(out / SCORES, scores)
+    return scores
+
+
+def _report_shared(
+    estimator: HandEstimator, estimates: np.ndarray, truth: np.ndarray, source: str, out: Path, found_by: str
+) -> Json:
+    """Where the run and the data label different joints, those with the same name are compared."""
+    own, theirs = estimator.skeleton.names, SKELETONS[source].names
+    names = [name for name in theirs if name in own]
+    estimates, truth = estimates[:, list(map(own.index, names))], truth[:, list(map(theirs.index, names))]
+    if source in INTRINSICS and len(names) == len(theirs):
+        write_results(out / RESULTS, estimates, source)
+    draw_curves(estimator.run, out / CURVES)
+    return report(estimates, truth, names, out, hand_found_by=found_by)
+
+
+def stored_estimates(estimator: HandEstimator, store: Store, split: str = "test") -> tuple[np.ndarray, np.ndarray]:
+    """Estimated and true joints of the stored clouds."""
+    store.require_kind(KIND)
+    skeleton = SKELETONS[store.manifest["settings"]["skeleton"]]
+    require(skeleton.left == estimator.skeleton.left, "The run is for the other hand. Give --data the original frames.")
+    split, rows = fold_rows(store.manifest, split, estimator.run.description["settings"]["fold"])
+    columns, estimates = store.split(split), []
+    with progress("Evaluating", len(rows)) as done:
+        for start in range(0, len(rows), BATCH):
+            batch = {name: torch.from_numpy(columns[name][rows[start : start + BATCH]]) for name in CLOUD_FIELDS}
+            points, normals, _, box = normalise_stored(batch, estimator.network.architecture.points, skeleton)
+            estimates.append(box.out_of(estimator.answer(points, normals, box).joints.cpu()).numpy())
+            done(start + len(points), "")
+    return np.concatenate(estimates), columns["joints_mm"][rows]
+
+
+def report_on_store(estimator: HandEstimator, store: Store, out: Path, split: str = "test") -> Json:
+    estimates, truth = stored_estimates(estimator, store, split)
+    return _report_shared(estimator, estimates, truth, store.manifest["settings"]["skeleton"], out, "labels")
+
+
+def _report_on_frames(estimator: HandEstimator, source: str, root: Path, out: Path) -> Json:
+    """From whole frames, with no help from the labels."""
+    frames = held_out_frames(source, root, estimator.run.description["settings"]["fold"]).present()
+    estimates = []
+    with progress("Evaluating", len(frames.paths)) as done:
+        for path in frames.paths:
+            hand = estimator(read_depth(path).depth, INTRINSICS[source], left=SKELETONS[source].left, insist=True)
+            require(hand.joints_mm is not None, f"{path}: {hand.reason}")
+            estimates.append(hand.joints_mm)
+            done(len(estimates), "")
+    return _report_shared(estimator, np.array(estimates), frames.joints_mm, source, out, estimator.finder)
+
+
+@explained_os_errors()
+def evaluate_hand(config: EvaluateHandConfig) -> Json:
+    results = results_folder(config, [SCORES, *OUTPUTS], Path("evaluations"), numbered=True)
+    if config.dataset and config.labels and config.predictions:
+        names = list(SKELETONS[config.dataset].names)
+        truth, estimates = (read_rows(Path(path), 3 * len(names))[1] for path in (config.labels, config.predictions))
+        require(
+            len(truth) == len(estimates),
+            f"{config.labels} has {len(truth):,} frames, {config.predictions} {len(estimates):,}. They must match.",
+        )
+        with results as out:
+            scores = report(to_camera(estimates, config.dataset), to_camera(truth, config.dataset), names, out)
+        return scores | {"out": str(out)}
+
+    require(config.run or config.data, "Give --data or --run, or else --dataset, --labels and --predictions.")
+    estimator = HandEstimator(config.run, finder=config.finder)
+    estimator.voting = config.voting(estimator.voting)
+    data = Path(
+        config.data
+        or estimator.run.description["data"]["manifest"].get("origin")
+        or estimator.run.training_data().folder
+    )
+    with results as out:
+        if (data / MANIFEST).exists():
+            scores = report_on_store(estimator, Store(data), out, config.split)
+        else:
+            require(config.split == "test", "--split is for rendered hands. Leave it out.")
+            scores = _report_on_frames(estimator, *recognise(data), out)
+    return scores | {"out": str(out)}

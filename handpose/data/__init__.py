@@ -1,0 +1,1 @@
+"""The published hand data sets, and hands as the store holds them."""

@@ -1,0 +1,1 @@
+"""Finding the hand in a whole depth frame."""

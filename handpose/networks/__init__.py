@@ -1,0 +1,1 @@
+"""The stacked PointNet, its fields and its losses."""

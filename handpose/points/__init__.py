@@ -1,0 +1,1 @@
+"""From depth to the sampled, grouped cloud that the PointNet reads."""

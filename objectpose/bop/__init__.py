@@ -1,0 +1,1 @@
+"""Data sets, errors and results of the BOP benchmark."""

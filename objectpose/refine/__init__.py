@@ -1,0 +1,1 @@
+"""Improving a pose by drawing the model and comparing it with the picture."""

@@ -1,0 +1,1 @@
+"""Data sets: how they are described, stored, written and loaded."""

@@ -1,0 +1,124 @@
+"""The `render` command: prepare the models, then have workers fill one shard of the data set."""
+
+import os
+import time
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from posecore.compute.workers import Workers, usable_cores
+from posecore.data.shard_jobs import fill_shard, summary
+from posecore.data.writer import matching_manifest, publish, require_space, staging
+from posecore.errors import explained_os_errors, require
+from posecore.geometry.camera import DEFAULT_FIELD_OF_VIEW_DEG, Camera
+from posecore.geometry.symmetry import Symmetry
+from posecore.geometry.view_regions import region_centres
+from posecore.io.console import say
+from posecore.io.files import Json
+from render.config import RANDOMIZED_FIELD_OF_VIEW_DEG, RenderConfig, shard_of
+from render.dataset import backgrounds, source
+from render.dataset.contact_sheet import write_contact_sheet
+from render.dataset.samples import Sampler, sample_fields
+from render.dataset.sweeps import Sweep
+from render.gl.context import shared_context
+from render.meshes.loading import find_models, model_names
+from render.models.symmetry_options import specs_by_model
+from render.renderer import make_camera
+
+DEFAULT_CLASSES = 10
+CHUNK_PIXELS, MAX_CHUNK_ROWS = 2**22, 500
+GPU_WORKERS = 2
+
+
+@explained_os_errors()
+def render_dataset(config: RenderConfig) -> Json:
+    """Render the data set that `config` describes, or the part of it that is still missing."""
+    started = time.perf_counter()
+    field_of_view = RANDOMIZED_FIELD_OF_VIEW_DEG if config.randomize else DEFAULT_FIELD_OF_VIEW_DEG
+    paths, camera = find_models(config.model), make_camera(config.size, config.intrinsics, field_of_view)
+    shard, shards = shard_of(config.shard)
+    sweep = Sweep.of(config, camera)
+    splits = sweep.splits(config.count, len(paths))
+    require(len(paths) == 1 or not config.classes, "With several models each is a class. Leave --classes out.")
+    folder = Path(config.out or Path("datasets", _default_name(config.model)))
+
+    gpu = config.gpu
+    chunk_rows = max(1, min(MAX_CHUNK_ROWS, CHUNK_PIXELS // (camera.width * camera.height)))
+    busy = max(2, len(paths), sum(splits.values()) // chunk_rows // shards)
+    count = config.workers or min(busy, usable_cores() if shared_context(gpu).software else GPU_WORKERS)
+    with Workers(count) as workers:
+        layout = {"kind": "objects", "splits": splits, "shards": shards, "chunk_rows": chunk_rows}
+        manifest = _prepare(folder, config, paths, camera, sweep, layout, workers)
+        wrote = fill_shard(folder, manifest, shard, workers, partial(Sampler, gpu=gpu), overwrite=config.overwrite)
+    result = summary(folder, manifest, write_contact_sheet, redraw=wrote)
+    return result | {"seconds": round(time.perf_counter() - started, 2)}
+
+
+def _default_name(models: tuple[str, ...]) -> str:
+    stems = [Path(os.path.abspath(model)).stem for model in models]  # noqa: PTH100 (links keep their own name)
+    return "-".join(stems) if len(stems) <= 3 else f"{stems[0]}-and-{len(stems) - 1}-more"
+
+
+def _prepare(
+    folder: Path, config: RenderConfig, paths: list[Path], camera: Camera, sweep: Sweep, layout: Json, workers: Workers
+) -> Json:
+    """The manifest of the data set in `folder`, which is started unless it is there with the same settings."""
+    names, side = model_names(paths), max(camera.width, camera.height)
+    specs = specs_by_model(config.symmetry, names)
+    pictures = backgrounds.choose_pictures(Path(config.backgrounds), side, config.seed) if config.backgrounds else []
+    classes = len(paths) if len(paths) > 1 else config.classes or DEFAULT_CLASSES
+    with staging(folder) as stage:
+        models = list(workers.map(partial(source.import_model, path, stage, i) for i, path in enumerate(paths)))
+        settings = {
+            "models": [model["digest"] for model in models],
+            "count": sum(layout["splits"].values()),
+            "shards": layout["shards"],
+            "camera": asdict(camera),
+            "sweep": asdict(sweep),
+            "classes": classes,
+            "backgrounds": backgrounds.digest(pictures) if pictures else None,
+            **{name: getattr(config, name) for name in ("exact", "color", "layers", "symmetry", "randomize")},
+        }
+        if manifest := matching_manifest(folder, settings, overwrite=config.overwrite):
+            return manifest
+        fields = sample_fields(camera, config.color, config.layers)
+        require_space(folder, fields, settings["count"] // layout["shards"])
+
+        calls = []
+        for index in range(len(paths)):
+            calls += [
+                partial(source.plan_model, stage, index, camera, sweep.scales, config),
+                partial(source.examine_model, stage, index, specs[index], config.color),
+            ]
+        if config.randomize:
+            calls.append(partial(source.save_backgrounds, stage, pictures, side, config.seed))
+        findings = list(workers.map(calls))
+        for index, name in enumerate(names):
+            models[index] = {"name": name, **models[index], **findings[2 * index], **findings[2 * index + 1]}
+            say(_describe(models[index]))
+
+        regions = None
+        if len(models) == 1:
+            symmetry = Symmetry.from_json(models[0]["symmetry"])
+            regions = region_centres(sweep.directions(2000), classes, symmetry).tolist()
+        return publish(
+            folder,
+            stage,
+            layout
+            | {
+                "settings": settings,
+                "fields": fields,
+                "intrinsics": camera.matrix.tolist(),
+                "models": models,
+                "regions": regions,
+            },
+        )
+
+
+def _describe(model: Json) -> str:
+    drawing = model["drawing"]
+    faces = f"drawn with {drawing['simplified_faces']:,}" if drawing["simplified_faces"] else "all drawn"
+    check = f" ({drawing['psnr_db']:.1f} dB against --exact)" if drawing["psnr_db"] else ""
+    samples = f"{drawing['samples']}x{drawing['samples']} samples"
+    symmetry = Symmetry.from_json(model["symmetry"])
+    return f"{model['name']}: {model['faces']:,} faces, {faces} at {samples}{check}; symmetry: {symmetry}."

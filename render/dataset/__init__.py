@@ -1,0 +1,1 @@
+"""What the samples of a data set show: poses, lights and backgrounds."""

@@ -1,0 +1,1 @@
+"""Drawing one model, as cheaply as its looks allow."""

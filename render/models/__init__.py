@@ -1,0 +1,1 @@
+"""An object model: a mesh with its size and its symmetries."""
