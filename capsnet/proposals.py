@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from capsnet.learning import crops as boxes
+from capsnet.learning import crops
 from capsnet.learning.losses import PRESENT
 from capsnet.learning.objective import covers_every_roll
 from capsnet.trained import Reading, TrainedCapsNet
@@ -104,16 +104,16 @@ class Locator:
         half = np.tan(np.arcsin(angles / 2)) * (1.01 + 0.08 * spread[:, :2])
         rays = (rotation_from_z(ray) @ np.column_stack([0.08 * half * spread[:, 2:], np.ones(VIEWS)]).T).T
         views = Views.towards(
-            camera, unit(rays), boxes.FILL * camera.width / 2 / camera.fx / half.max(1), quarters * np.pi / 2
+            camera, unit(rays), crops.FILL * camera.width / 2 / camera.fx / half.max(1), quarters * np.pi / 2
         )
-        return views, boxes.FILL * np.where(quarters[:, None] % 2, half[:, ::-1], half) / half.max(1, keepdims=True)
+        return views, crops.FILL * np.where(quarters[:, None] % 2, half[:, ::-1], half) / half.max(1, keepdims=True)
 
     def _vote(
         self, photograph: Image.Image, camera: Camera, views: Views, half: np.ndarray | None = None, *, only: int | None
     ) -> _Votes:
         images = views.cut(photograph, camera)
         if half is not None:
-            images[boxes.outside(torch.from_numpy(half), images.shape[1]).numpy()] = boxes.GREY
+            images[crops.outside(torch.from_numpy(half), images.shape[1]).numpy()] = crops.GREY
         reading = self._trained.read(images)
         votes = self._votes(reading, only)
         return _Votes(votes.model, *views.to_photograph(votes.rotation, votes.centre), votes.weight, reading)

@@ -66,7 +66,9 @@ def test_a_step_neither_waits_for_the_device_nor_copies_to_it(kind, stores, monk
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda *_: False)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     objective, columns = objective_of(kind, stores, monkeypatch)
-    arrays = {name: column[:4] for name, column in columns.items()} | objective.chances(np.random.default_rng(0), 4)
+    arrays = {name: column[:4] for name, column in columns.items()} | objective.draw_augmentation(
+        np.random.default_rng(0), 4
+    )
     batch = {name: torch.from_numpy(values).to("meta") for name, values in arrays.items()}
     objective.to("meta")(batch)  # What is made once is made here.
     with OnlyOnTheDevice():
@@ -148,10 +150,10 @@ def test_overlapped_read_back_gives_the_same_pixels(monkeypatch):
 def test_the_faster_way_is_chosen_and_remembered(monkeypatch):
     import time
 
-    from posecore.compute import autotune as fastest
+    from posecore.compute import autotune
 
     slow, quick = lambda: time.sleep(0.02), lambda: None
-    assert fastest.fastest("a job", {"slow": slow, "quick": quick}, CPU) == "quick"
-    monkeypatch.setattr(fastest, "_chosen", {})
-    assert fastest.fastest("a job", {"slow": quick, "quick": slow}, CPU) == "quick"
-    assert fastest.fastest("another job", {"slow": quick, "quick": slow}, CPU) == "slow"
+    assert autotune.fastest("a job", {"slow": slow, "quick": quick}, CPU) == "quick"
+    monkeypatch.setattr(autotune, "_chosen", {})
+    assert autotune.fastest("a job", {"slow": quick, "quick": slow}, CPU) == "quick"
+    assert autotune.fastest("another job", {"slow": quick, "quick": slow}, CPU) == "slow"

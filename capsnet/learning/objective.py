@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from capsnet.learning import augmentation
-from capsnet.learning import crops as boxes
+from capsnet.learning import augmentation, crops
 from capsnet.learning.losses import margin_loss, reconstruction_loss, rotation_loss, soft_norm
 from capsnet.network.model import Architecture, Network, ParameterGroups
-from posecore.compute.devices import types_by_hand
+from posecore.compute.devices import without_autocast
 from posecore.data.loader import Batch, unit_images
 from posecore.data.store import Store
 from posecore.data.writer import SOURCE
@@ -67,7 +66,7 @@ class ClassObjective(Objective):
         super().__init__()
         self.network = network
 
-    def chances(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+    def draw_augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         return {"steps": random.integers(0, 2 * augmentation.PAPER_SHIFT + 1, (count, 2))}
 
     def forward(self, batch: Batch) -> Batch:
@@ -124,11 +123,11 @@ class PoseObjective(Objective):
     def parameter_groups(self) -> ParameterGroups:
         return self.network.parameter_groups()
 
-    def chances(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+    def draw_augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         lighting = augmentation.draw_lighting(random, count) if self._varied else {}
-        return lighting | (boxes.draw_boxes(random, count, any_roll=self._rolls) if self._boxed else {})
+        return lighting | (crops.draw_boxes(random, count, any_roll=self._rolls) if self._boxed else {})
 
-    def _examples(self, batch: Batch) -> tuple[Tensor, boxes.Placement]:
+    def _examples(self, batch: Batch) -> tuple[Tensor, crops.Placement]:
         """Images and their labels, with the step's changes."""
         images, size, camera = unit_images(batch["image"]), self.network.architecture.image_size, self._camera
         rotation, offset = batch["rotation"].float(), (batch["centre_px"] - self.middle) / self.extent
@@ -137,7 +136,7 @@ class PoseObjective(Objective):
         pose, window = (rotation, offset, batch["scale"]), None
         if self._boxed:
             outline = _of_each(self.outline, batch["label"])
-            window = boxes.Window.around(camera, outline, pose, batch.get("slack", 0.0), batch.get("whole"))
+            window = crops.Window.around(camera, outline, pose, batch.get("slack", 0.0), batch.get("whole"))
             images, pose = window.cut(resized(images, min(camera.width, 2 * size)), size, roll), window.labels(*pose)
         images = resized(images, size)
         if "colour" in batch:
@@ -146,12 +145,12 @@ class PoseObjective(Objective):
 
     def forward(self, batch: Batch) -> Batch:
         label = batch["label"]
-        with types_by_hand(label.device):
+        with without_autocast(label.device):
             images, (rotation, offset, scale) = self._examples(batch)
         output = self.network(images)
         # The true class may choose the decoder's capsule only in training.
         drawn = self.network.decode(output.capsules, label if self.training else output.label)
-        with types_by_hand(label.device):
+        with without_autocast(label.device):
             misplaced = torch.column_stack([output.log_scale - scale.log(), 2 * (output.offset - offset)])
             squares = reconstruction_loss(drawn, resized(images, drawn.shape[-1]))
             terms = {

@@ -12,7 +12,7 @@ from capsnet.config import Body
 from capsnet.network.routing import length, route, squash
 from capsnet.network.spectral import KERNEL, convolutions
 from capsnet.network.stem import Stem, stage_sides
-from posecore.compute.devices import types_by_hand
+from posecore.compute.devices import without_autocast
 
 PRIMARY_WIDTH, CAPSULE_WIDTH = 8, 16
 HEAD_WIDTH = 512
@@ -126,7 +126,7 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         # Half precision would limit the head to about a quarter of a degree.
-        with types_by_hand(images.device, images.dtype) as dtype:
+        with without_autocast(images.device, images.dtype) as dtype:
             capsules = self.capsules(images, dtype)
             pose = self.head(capsules.flatten(1)) if self.head else capsules.new_zeros(capsules.shape[0], 12)
         matrix, log_scale, offset = pose.split([9, 1, 2], -1)

@@ -10,7 +10,7 @@ from handpose.networks.fields import RADIUS_MM, proposals, target_fields, vote
 from handpose.networks.model import HandNetwork
 from handpose.points.clouds import Hierarchy, Normalised, build_hierarchy, draw_changes, normalise_stored
 from handpose.skeletons import Skeleton
-from posecore.compute.devices import types_by_hand
+from posecore.compute.devices import without_autocast
 from posecore.data.loader import Batch
 from posecore.training.trainer import Objective
 
@@ -23,7 +23,7 @@ class _CloudObjective(Objective):
         super().__init__()
         self._skeleton, self._augment, self._architecture = skeleton, augment, whole.architecture
 
-    def chances(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+    def draw_augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         return draw_changes(random, count, self._augment)
 
     def _values(self, clouds: Normalised, hierarchy: Hierarchy) -> Batch:
@@ -31,7 +31,7 @@ class _CloudObjective(Objective):
 
     def forward(self, batch: Batch) -> Batch:
         device = batch["points_mm"].device
-        with types_by_hand(device) as dtype:
+        with without_autocast(device) as dtype:
             clouds = normalise_stored(batch, self._architecture.points, self._skeleton)
             return self._values(
                 clouds, build_hierarchy(clouds.points, clouds.normals, self._architecture, device, dtype)
@@ -84,7 +84,7 @@ class DetectorObjective(Objective):
         super().__init__()
         self.network = detector
 
-    def chances(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+    def draw_augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         """Mirrored, it learns to find either hand; nearer or farther, hands of any size."""
         factor = random.uniform(0.85, 1.15, (count, 1, 1)).astype(np.float32)
         return {"mirrored": random.random((count, 1, 1)) < 0.5, "factor": factor}
@@ -96,7 +96,7 @@ class DetectorObjective(Objective):
             scenes = torch.where(mirrored, scenes.flip(2), scenes) * batch["factor"]
             joints = torch.cat([torch.where(mirrored, scenes.shape[2] - 1 - x, x), y], -1)
         logits = self.network(scenes)
-        with types_by_hand(logits.device):
+        with without_autocast(logits.device):
             target = target_maps(joints, logits.shape[-1])
             loss = F.binary_cross_entropy_with_logits(logits, target, reduction="none").sum((2, 3)).mean(1)
         return {"loss": loss}

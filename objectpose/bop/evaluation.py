@@ -10,7 +10,7 @@ import numpy as np
 
 from capsnet.config import EvaluateConfig
 from capsnet.estimator import Pose, PoseEstimator
-from objectpose.bop import metrics as pose_errors
+from objectpose.bop import metrics
 from objectpose.bop.dataset import BopSet, Instance, write_results
 from objectpose.overlay import overlay
 from posecore.drawing.mosaics import mosaic, save_png
@@ -73,7 +73,7 @@ def _matches(models: list[StoredModel], data: BopSet, wanted: int | None) -> dic
 
 
 def _errors(
-    instance: Instance, pose: Pose, match: _Match, errors: pose_errors.PoseErrors, diameter: float, regions: Json
+    instance: Instance, pose: Pose, match: _Match, errors: metrics.PoseErrors, diameter: float, regions: Json
 ) -> Json:
     estimate, truth = match.in_bop(pose), np.column_stack([instance.rotation, instance.translation])
     both, symmetry = np.array([estimate, truth]), match.model.symmetry
@@ -94,7 +94,7 @@ def _errors(
 
 def _scores(rows: list[Json], has_regions: bool) -> Json:
     errors = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    recalls = {name: float(np.mean(errors[name] < pose_errors.ADD_THRESHOLD)) for name in ("add", "add_s", "either")}
+    recalls = {name: float(np.mean(errors[name] < metrics.ADD_THRESHOLD)) for name in ("add", "add_s", "either")}
     return {
         "count": len(rows),
         "class_accuracy": float(errors["class"].mean()) if has_regions else None,
@@ -107,8 +107,8 @@ def _scores(rows: list[Json], has_regions: bool) -> Json:
         "add_recall": recalls["add"],
         "add_s_recall": recalls["add_s"],
         "add_or_add_s_recall": recalls["either"],
-        "mssd_average_recall": pose_errors.average_recall(errors["mssd"], pose_errors.MSSD_THRESHOLDS),
-        "mspd_average_recall": pose_errors.average_recall(errors["mspd"], pose_errors.MSPD_THRESHOLDS),
+        "mssd_average_recall": metrics.average_recall(errors["mssd"], metrics.MSSD_THRESHOLDS),
+        "mspd_average_recall": metrics.average_recall(errors["mspd"], metrics.MSPD_THRESHOLDS),
     }
 
 
@@ -125,9 +125,7 @@ def evaluate_bop(config: EvaluateConfig, folder: Path) -> Json:
     least = 0.1 if config.min_visible is None else config.min_visible
     instances = data.instances(matches, least)
     require(instances, f"{folder} shows object {', '.join(map(str, matches))} nowhere with {least:.0%} of it visible.")
-    errors = {
-        key: pose_errors.PoseErrors(load_mesh(data.model_path(key)).vertices, data.objects[key]) for key in matches
-    }
+    errors = {key: metrics.PoseErrors(load_mesh(data.model_path(key)).vertices, data.objects[key]) for key in matches}
 
     # The toolkit reads the data set and the split from the file's name, which it cuts at _ and -.
     name = re.sub(r"[^0-9A-Za-z]", "", data.root.name)

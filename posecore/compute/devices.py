@@ -66,7 +66,7 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 
 @contextmanager
-def types_by_hand(device: torch.device, otherwise: torch.dtype = torch.float32) -> Iterator[torch.dtype]:
+def without_autocast(device: torch.device, otherwise: torch.dtype = torch.float32) -> Iterator[torch.dtype]:
     """Switch autocast off, and give the type that it would have used for products."""
     dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else otherwise
     with torch.autocast(device.type, enabled=False):

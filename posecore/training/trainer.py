@@ -36,7 +36,7 @@ class Objective(nn.Module):
     network: nn.Module
     """What is trained, and saved."""
 
-    def chances(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+    def draw_augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         """Random numbers for each sample of a training step. They reach `forward` as more fields of the batch."""
         return {}
 
@@ -104,9 +104,9 @@ class Trainer:
     def next_batch(self, training: Loader) -> Batch:
         """This process's part of the next step's samples, with their random numbers."""
         size, seed, own = self._recipe.batch_size, self._options.seed, self._balance.own
-        chances = self._objective.chances(generator(seed, f"step {self._step}"), size)
+        augmentation = self._objective.draw_augmentation(generator(seed, f"step {self._step}"), size)
         samples = training.take(rows_of_step(self._step, size, len(training), seed)[own])
-        return samples | training.place({name: each[own] for name, each in chances.items()})
+        return samples | training.place({name: each[own] for name, each in augmentation.items()})
 
     def fit(self, run: Stage, training: Loader, validation: Loader) -> None:
         """Train to the end of the recipe, from the run's checkpoint if it has one. Only the leader writes."""

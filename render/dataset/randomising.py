@@ -26,7 +26,7 @@ def random_numbers(seed: int, split: str, rows: range) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Variation:
-    looks: np.ndarray
+    lighting: np.ndarray
     occluders: list[Drawing]
     effects: Effects
 
@@ -67,34 +67,34 @@ class Randomiser:
     def vary(self, numbers: np.ndarray, centres: np.ndarray) -> Variation:
         """`centres` (images, 3) is where the model is, in radii."""
         dice = _Dice(numbers)
-        looks = _looks(dice)
-        occluders = [_occluder(dice, shape, centres, looks) for shape in self._shapes]
-        return Variation(looks, occluders, Effects(self._backgrounds, _effects(dice, self._pictures)))
+        lighting = _lighting(dice)
+        occluders = [_occluder(dice, shape, centres, lighting) for shape in self._shapes]
+        return Variation(lighting, occluders, Effects(self._backgrounds, _effects(dice, self._pictures)))
 
 
-def sample_looks(count: int) -> np.ndarray:
-    return _looks(_Dice(random_numbers(0, "probe", range(count))))
+def sample_lighting(count: int) -> np.ndarray:
+    return _lighting(_Dice(random_numbers(0, "probe", range(count))))
 
 
-def _looks(dice: _Dice) -> np.ndarray:
+def _lighting(dice: _Dice) -> np.ndarray:
     key = np.column_stack([dice.direction(most_z=0.1), 2 ** dice.between(2, 6.5)])
-    looks = np.zeros((len(key), 6, 4))
-    looks[:, 0] = key
-    looks[:, 1] = np.column_stack([dice.light(0.15, 0.9, 0.12), 0.7 * dice.between(0, 1) ** 2])
-    looks[:, 2, :3], looks[:, 3, :3] = dice.direction(), dice.light(0, 0.4, 0.15)
-    looks[:, 4, :3] = dice.light(0.15, 0.75, 0.1)
-    looks[:, 5] = np.column_stack([dice.light(0.55, 1.05, 0.12), dice.between(-0.2, 0.3)])
-    return looks
+    lighting = np.zeros((len(key), 6, 4))
+    lighting[:, 0] = key
+    lighting[:, 1] = np.column_stack([dice.light(0.15, 0.9, 0.12), 0.7 * dice.between(0, 1) ** 2])
+    lighting[:, 2, :3], lighting[:, 3, :3] = dice.direction(), dice.light(0, 0.4, 0.15)
+    lighting[:, 4, :3] = dice.light(0.15, 0.75, 0.1)
+    lighting[:, 5] = np.column_stack([dice.light(0.55, 1.05, 0.12), dice.between(-0.2, 0.3)])
+    return lighting
 
 
-def _occluder(dice: _Dice, shape: LoadedSurface, centres: np.ndarray, looks: np.ndarray) -> Drawing:
+def _occluder(dice: _Dice, shape: LoadedSurface, centres: np.ndarray, lighting: np.ndarray) -> Drawing:
     """A solid between the camera and the model's edge, lit like the model."""
     shown = dice.between(0, 1) < OCCLUDER_CHANCE
     aside = dice.direction(0, 0) * dice.between(0.5, 1.0)[:, None]
     position = centres + np.einsum("nij,nj->ni", rotation_from_z(unit(centres)), aside)
     turn = rotation_about((0, 0, 1), dice.between(0, 2 * np.pi)) @ frame_around(dice.direction())
     poses = OCCLUDER_DISTANCE * np.dstack([turn * dice.vector(0.15, 0.6)[:, None], position])
-    own = looks.copy()
+    own = lighting.copy()
     own[:, 5, :3] = dice.vector(0.05, 1.0)
     return Drawing(shape, poses, own, shown, cull=True)
 

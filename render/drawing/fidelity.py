@@ -10,7 +10,7 @@ from posecore.data.seeded import even_rows
 from posecore.drawing.mosaics import psnr_db
 from posecore.geometry.camera import Camera
 from posecore.geometry.rotations import frame_around, rotation_about, sphere_directions
-from render.dataset.randomising import sample_looks
+from render.dataset.randomising import sample_lighting
 from render.dataset.sweeps import place
 from render.drawing.baking import Baker
 from render.gl.context import Context
@@ -70,7 +70,7 @@ class _Search:
         views = rotation_about((0, 0, 1), 2 * np.pi * roll) @ frame_around(sphere_directions(count))
         probes = place(views, scales[0] + (scales[1] - scales[0]) * scale, np.zeros((count, 2)), camera)
         self._poses = np.dstack([probes.rotation, probes.centre])
-        self._looks = sample_looks(count) if varied else None
+        self._lighting = sample_lighting(count) if varied else None
         self._exact = self._draw(self._loaded, EXACT_SAMPLES, cull=False)
         covered = (self._exact.reshape(count, self._pixels, -1) > 0).any(-1).mean()
         self._strictness = max(1.0, SMALLEST_COVERAGE / max(covered, 1e-6))
@@ -81,7 +81,9 @@ class _Search:
         return Baker(self._context, self._loaded, self._side)
 
     def _draw(self, surface: LoadedSurface, samples: int, cull: bool) -> np.ndarray:
-        images = self._rasteriser.images([Drawing(surface, self._poses, self._looks, cull=cull)], samples, self._colour)
+        images = self._rasteriser.images(
+            [Drawing(surface, self._poses, self._lighting, cull=cull)], samples, self._colour
+        )
         return images.reshape(len(images), -1).astype(np.float32) / 255
 
     def _sample_cost(self, samples: int) -> int:

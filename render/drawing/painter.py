@@ -33,7 +33,7 @@ class Painter:
         plan, surface = (Plan(), self._full) if exact else (self.plan, self._planned)
         if variation is None:
             return self._rasteriser.images([Drawing(surface, poses, cull=plan.cull)], plan.samples, colour)
-        drawings = [Drawing(surface, poses, variation.looks, cull=plan.cull), *variation.occluders]
+        drawings = [Drawing(surface, poses, variation.lighting, cull=plan.cull), *variation.occluders]
         return self._rasteriser.images(drawings, plan.samples, colour, variation.effects)
 
     def layers(

@@ -55,7 +55,7 @@ class Drawing:
     surface: LoadedSurface
     poses: np.ndarray
     """(images, 3, 4): [R | t]"""
-    looks: np.ndarray | None = None
+    lighting: np.ndarray | None = None
     """(images, 6, 4): lights and material, as surface.glsl has them."""
     shown: np.ndarray | None = None
     """For an occluder, the images that have it. Its poses may stretch it."""
@@ -178,8 +178,8 @@ class Rasteriser:
         )
         for drawing in drawings:
             columns, defines = [tiles, drawing.poses[batch]], (*mode, *drawing.surface.defines)
-            if drawing.looks is not None and not mode:
-                columns, defines = [*columns, drawing.looks[batch]], (*defines, "LIT")
+            if drawing.lighting is not None and not mode:
+                columns, defines = [*columns, drawing.lighting[batch]], (*defines, "LIT")
             instances = np.concatenate(columns, 1, dtype=np.float32)
             shown = np.arange(len(instances)) if drawing.shown is None else np.flatnonzero(drawing.shown[batch])
             if drawing.shown is not None:

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from capsnet import Architecture, TrainConfig, TrainedCapsNet, onnx_export, train
 from capsnet.commands.train import build_objective
-from capsnet.learning import augmentation
-from capsnet.learning import crops as boxes
+from capsnet.learning import augmentation, crops
 from capsnet.learning.objective import covers_every_roll
 from posecore.data.idx import IdxStore
 from posecore.geometry.camera import Camera
@@ -61,21 +60,21 @@ def test_a_training_crop_shows_the_pose_of_its_labels(tmp_path):
     objective = build_objective(Architecture(96, channels=16, body="deep"), store, 0)
     batch = {name: column[:] for name, column in store.split("train").items()}
     batch["image"] = renderer.render(batch["rotation"], batch["translation"], layers="mask")["mask"] * np.uint8(255)
-    batch |= boxes.draw_boxes(np.random.default_rng(0), 24, any_roll=True)
-    crops, pose = objective._examples({name: torch.from_numpy(values) for name, values in batch.items()})
+    batch |= crops.draw_boxes(np.random.default_rng(0), 24, any_roll=True)
+    cropped, pose = objective._examples({name: torch.from_numpy(values) for name, values in batch.items()})
     rotation, offset, scale = (each.double().numpy() for each in pose)
     centre, radius = renderer.mesh.ball
     places = radius * camera.rays(camera.middle + 96 * offset) * (camera.fitting_distance / scale)[:, None]
     wanted = renderer.render(rotation, places - rotation @ centre, layers="mask")["mask"]
-    shown = crops[:, 0].numpy()
-    inside = shown != np.float32(boxes.GREY / 255)
+    shown = cropped[:, 0].numpy()
+    inside = shown != np.float32(crops.GREY / 255)
     assert ((shown > 0.5) == wanted)[inside].mean() > 0.98
     assert 0.3 < wanted[inside].mean() < 0.7
 
 
 def test_a_window_keeps_the_side_that_the_model_shows_and_can_be_undone():
     camera, rotation, offset = Camera.centred(64, 64, 15), torch.tensor(rotations(5)), torch.full((5, 2), 0.06).double()
-    window = boxes.Window(2 * camera.fx / 64, torch.full((5, 2), 0.3), torch.full((5, 1), 1.5), torch.ones(5, 2))
+    window = crops.Window(2 * camera.fx / 64, torch.full((5, 2), 0.3), torch.full((5, 1), 1.5), torch.ones(5, 2))
     before = rotation, offset, torch.ones(5)
     after = window.labels(*before)
     sides = [np.einsum("nij,ni->nj", r, camera.rays(camera.middle + 64 * o.numpy())) for r, o, _ in (before, after)]
