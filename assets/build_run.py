@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from posecore.io.files import remove, write_json
+from posecore.io.files import read_json, remove, write_json
 from posecore.runs import DESCRIPTION, MESHES, WEIGHTS, Run
 from posecore.training.checkpoints import load_tensors, save_tensors
 
@@ -20,5 +20,6 @@ if __name__ == "__main__":
     save_tensors(folder / WEIGHTS, weights | halved)
     if (run.folder / MESHES).exists():
         shutil.copytree(run.folder / MESHES, folder / MESHES)
-    run.description["data"]["places"] = [f"../../datasets/{run.folder.name}"]
-    write_json(folder / DESCRIPTION, run.description)
+    description = read_json(run.folder / DESCRIPTION)
+    description["data"]["places"] = [f"../../datasets/{run.folder.name}"]
+    write_json(folder / DESCRIPTION, description)

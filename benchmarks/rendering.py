@@ -10,6 +10,7 @@ import trimesh
 
 from benchmarks.measuring import ROOT, baseline, outside_data, posewright, print_row
 from posecore import Store
+from posecore.data.manifest import ObjectManifest
 from posecore.drawing.mosaics import psnr_db
 from render.dataset.samples import Sampler
 from render.drawing.fidelity import Plan
@@ -38,8 +39,8 @@ def pyrender_python() -> Path:
 
 def against_exact(store: Store) -> float:
     """The last test images against the same poses drawn as --exact draws them."""
-    total = sum(store.manifest["splits"].values())
-    sampler = Sampler(store.folder, store.manifest)
+    total = store.manifest.rows
+    sampler = Sampler(store.folder, store.manifest_of(ObjectManifest))
     sampler.painters[0].plan = Plan()
     exact = sampler.samples(range(total - COMPARED, total))["image"]
     return psnr_db(np.square(exact / 255 - store.split("test")["image"][-COMPARED:] / 255).mean())

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from tyro.conf import Positional, arg
+from tyro.conf import Positional, UseAppendAction, arg
 
-from posecore.config import TrainingOptions
+from posecore.config import Config, TrainingOptions, as_tuple
 from posecore.errors import require
-from render.config import as_tuple
 
 SMALLEST_IMAGE, LARGEST_IMAGE = 17, 128
+BoxNumbers = tuple[float, float, float, float]
 Body = Literal["paper", "deep", "cnn"]
 
 
@@ -68,7 +69,7 @@ class TrainConfig(TrainingOptions):
 
 
 @dataclass
-class EvaluateConfig:
+class EvaluateConfig(Config):
     """Score a trained network on a test split, and draw its curves and errors."""
 
     run: Path
@@ -85,30 +86,34 @@ class EvaluateConfig:
     """In a BOP data set, leave out instances of which less than this is visible. Default: 0.1, as BOP does."""
     refine: bool = False
     """Improve each pose by rendering and comparing. Needs OpenGL."""
+    sensor: Annotated[str | None, arg(metavar="NAME")] = None
+    """In a BOP data set that has several, the sensor whose images are scored, such as cam1."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(0 <= (self.min_visible or 0) <= 1, "--min-visible is a share from 0 to 1, such as 0.9.")
 
 
-def checked_box(box: Sequence[float] | None) -> tuple[float, float, float, float] | None:
-    if box is None:
-        return None
-    require(len(box) == 4 and all(map(math.isfinite, box)), "A box is four numbers: X Y W H.")
-    x, y, width, height = map(float, box)
+def checked_box(box: Sequence[float]) -> BoxNumbers:
+    values = as_tuple(box)
+    numbers = all(isinstance(value, Real) and math.isfinite(value) for value in values)
+    require(len(values) == 4 and numbers, "A box is four numbers: X Y W H.")
+    x, y, width, height = map(float, values)
     require(min(width, height) >= 1, "A box is X Y W H in pixels, not shares of the image, and at least 1x1.")
     return x, y, width, height
 
 
 @dataclass
-class PredictConfig:
+class PredictConfig(Config):
     """Find an object's rotation and translation in photographs, and draw its mesh over them."""
 
     images: Positional[tuple[Path, ...]]
     """Pictures, or folders of them."""
     run: Path
     """The folder that training wrote, or bracket for the bundled weights."""
-    box: Annotated[tuple[float, float, float, float] | None, arg(metavar="X Y W H")] = None
-    """Around the object, in pixels: the top left corner, the width and the height. On a plain background, leave out."""
+    box: Annotated[UseAppendAction[tuple[BoxNumbers, ...]], arg(metavar="X Y W H")] = ()
+    """Around an object, in pixels: the top left corner, the width and the height. Repeat it for several objects. On a
+    plain background, leave it out."""
     intrinsics: Annotated[tuple[float, float, float, float] | None, arg(metavar="FX FY CX CY")] = None
     """The camera, in pixels. Default: the focal length in the file's EXIF; without one, there is no translation."""
     refine: bool = False
@@ -123,14 +128,17 @@ class PredictConfig:
     """Replace other results in --out."""
 
     def __post_init__(self) -> None:
-        self.images, self.box = tuple(map(Path, as_tuple(self.images))), checked_box(self.box)
+        super().__post_init__()
+        self.images = tuple(map(Path, as_tuple(self.images)))
+        boxes: tuple[Any, ...] = self.box or ()
+        if boxes and not isinstance(boxes[0], tuple):  # From Python, one box needs no list around it.
+            boxes = (boxes,)
+        self.box = tuple(map(checked_box, boxes))
         require(self.images, "Give at least one picture or folder.")
-        if self.intrinsics is not None:
-            self.intrinsics = tuple(map(float, self.intrinsics))  # type: ignore[assignment]
 
 
 @dataclass(kw_only=True)
-class ExportConfig:
+class ExportConfig(Config):
     """Write a data set or a trained network in a format that other tools read."""
 
     data: Path | None = None
@@ -147,6 +155,7 @@ class ExportConfig:
     """Replace an earlier export."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.format == "onnx":
             require(self.run and not (self.data or self.unit), "--format onnx takes --run, and no --data or --unit.")
         else:
@@ -154,7 +163,7 @@ class ExportConfig:
 
 
 @dataclass
-class ReconstructConfig:
+class ReconstructConfig(Config):
     """Draw reconstructions, a sweep of each capsule dimension, and a turntable animation."""
 
     run: Path
@@ -168,5 +177,5 @@ class ReconstructConfig:
 
 
 @dataclass
-class DemoConfig:
+class DemoConfig(Config):
     """Render the bundled bunny, train briefly, print the scores and draw the pictures."""

@@ -50,16 +50,16 @@ class _Graph(nn.Module):
     def __init__(self, trained: TrainedCapsNet) -> None:
         super().__init__()
         self.network, self._forms = trained.network, quaternion_forms()
-        self.shape, size = trained.manifest["fields"]["image"]["shape"], trained.network.architecture.image_size
-        self._resizings = [_resizing(side, size) for side in self.shape[:2] if self.shape[:2] != [size, size]]
+        self.shape, size = trained.run.manifest.fields["image"].shape, trained.network.architecture.image_size
+        self._resizings = [_resizing(side, size) for side in self.shape[:2] if self.shape[:2] != (size, size)]
         self.names = ["lengths", "capsules"]
         if self.network.architecture.poses:
             self.names += ["rotation", "translation", "scale"]
-            camera, models = trained.camera, trained.manifest["models"]
+            camera, models = trained.camera, trained.manifest.models
             focal = np.array([camera.fx, camera.fy])
             slopes = [(camera.width, camera.height) / focal, (camera.middle - (camera.cx, camera.cy)) / focal]
             self._slopes, self._distance = torch.tensor(np.array(slopes)).float(), camera.fitting_distance
-            balls = torch.tensor([[*model["centre"], model["radius"]] for model in models])
+            balls = torch.tensor([[*model.centre, model.radius] for model in models])
             self._balls = balls.expand(self.network.architecture.classes, -1).contiguous()
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
@@ -101,11 +101,11 @@ def _largest_difference(model: bytes, graph: _Graph, trained: TrainedCapsNet, im
     runtime = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     differences = []
     for batch in (images[:1], images[1:]):
-        capsules, matrix, log_scale, _ = (each.numpy() for each in trained.outputs(trained.inputs(batch)))
+        capsules, matrix, log_scale, _ = (each.detach().numpy() for each in trained.network(trained.inputs(batch)))
         got = dict(zip(graph.names, runtime.run(None, {"image": batch}), strict=True))
         differences.append(got["capsules"] - capsules)
         if "rotation" in got:  # Several rotations may be equally near the head's matrix. All fit it equally well.
-            fit = ((got["rotation"] - trained.read(batch).rotation) * matrix).sum((1, 2))
+            fit = ((got["rotation"] - trained.read(batch).poses.rotation) * matrix).sum((1, 2))
             differences += [fit, np.log(got["scale"]) - log_scale]
     return float(np.max([np.abs(each).max() for each in differences]))
 
@@ -124,7 +124,7 @@ def export_onnx(config: ExportConfig) -> Json:
     images = np.random.default_rng(0).integers(0, 256, (6, *graph.shape), np.uint8)
     model = _traced(graph, images[:3])
     if trained.network.architecture.poses:
-        facts = {"camera": asdict(trained.camera), "models": [each["name"] for each in trained.manifest["models"]]}
+        facts = {"camera": asdict(trained.camera), "models": [each.name for each in trained.manifest.models]}
         for key, value in facts.items():
             model.metadata_props.add(key=key, value=json.dumps(value))
     content = model.SerializeToString()

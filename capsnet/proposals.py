@@ -1,82 +1,86 @@
-"""From a box in a photograph to a pose. The network looks at many views of the box, and they vote."""
+"""The second stage: from a box in a photograph to hypotheses. The network looks at many views of it, and they vote."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
-from PIL import Image
 
 from capsnet.learning import crops
 from capsnet.learning.losses import PRESENT
-from capsnet.learning.objective import covers_every_roll
-from capsnet.trained import Reading, TrainedCapsNet
+from capsnet.trained import PoseEncoding, TrainedCapsNet
+from objectpose.detection import Detection, NoAnswerError
+from objectpose.hypothesis import Hypothesis
+from objectpose.voting import Votes, fitted_to_box, gather
 from posecore.data.seeded import even_rows
-from posecore.geometry.camera import Camera
-from posecore.geometry.rotations import (
-    frame_around,
-    nearest_rotation,
-    rotation_about,
-    rotation_from_z,
-    sphere_directions,
-    unit,
-)
+from posecore.geometry.rotations import frame_around, rotation_about, rotation_from_z, sphere_directions, unit
 from posecore.geometry.virtual_cameras import Views
-from render.dataset.sweeps import Sweep
-from render.models.object_model import StoredModel
 
-AGREEMENT = np.radians(20)
-"""Votes this close together are one opinion."""
 ZOOM_STEP, MOST_ZOOMS = 1.25, 8
 VIEWS = 16
 FIRST_AIMS = 0.08 * (np.indices((5, 5)).reshape(2, -1).T - 2)
 """From the middle of the box, as shares of its longer side."""
 
 
-@dataclass(frozen=True)
-class Opinion:
-    """The mean of votes that agree. `centre` is that of the enclosing sphere, in radii, in the photograph's camera."""
-
-    model: int
-    rotation: np.ndarray
-    centre: np.ndarray
-    support: float
-    """From 0 to 1: the share of all votes that it has, each weighed by its capsule's length."""
-
-
-@dataclass(frozen=True)
-class _Votes:
-    model: np.ndarray
-    rotation: np.ndarray
-    centre: np.ndarray
-    weight: np.ndarray
-    reading: Reading
-
-
-def fit_box(
-    model: StoredModel, rotation: np.ndarray, corners: np.ndarray, camera: Camera
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where the model fills the box `corners` (2, 2) at each rotation, and how unlike the two boxes' shapes are."""
-    turned, size, middle = model.sketch.outline @ rotation.mT, corners[1] - corners[0], corners.mean(0)
-    aim = np.tile(middle, (len(rotation), 1))
-    distance = np.full(len(rotation), max(2 * camera.fx / size.max(), 2.0))
-    for _ in range(4):
-        points = turned + (camera.rays(aim) * distance[:, None])[:, None]
-        pixels = camera.project(np.maximum(points, (-np.inf, -np.inf, 0.05)))
-        low, high = pixels.min(1), pixels.max(1)
-        aim += middle - (low + high) / 2
-        distance = np.maximum(distance * (high - low).sum(1) / size.sum(), 1.2)
-    return camera.rays(aim) * distance[:, None], np.abs((high - low) - size).sum(1) / size.sum()
-
-
-class Locator:
+class Proposer:
     def __init__(self, trained: TrainedCapsNet) -> None:
-        self._trained, self._models = trained, trained.models
-        sweep = Sweep(**trained.manifest["settings"]["sweep"])
-        self._scales, self._shifts = sweep.scales, sweep.shift > 0
-        self._plain = not trained.manifest["settings"]["randomize"]
-        self._rolls = covers_every_roll(trained.manifest)
-        self._boxed = trained.takes_boxes
+        self._trained = trained
+        self._models = trained.models
+        self._data = trained.manifest.settings
+
+    def __call__(self, detection: Detection, model: int | None = None) -> list[Hypothesis]:
+        """The strongest first. With `model`, the object is known to be that one."""
+        observation, box = detection.observation, detection.box
+        if not self._data.color:
+            detection = Detection(replace(observation, pixels=observation.pixels.convert("L")), box)
+        middle = box.corners.mean(0)
+        to_sides = np.diag([box.width, box.height]) / 2
+        sides = observation.camera.rays(middle + np.array([to_sides, -to_sides]))
+        ray, angles = unit(sides.sum((0, 1))), np.linalg.norm(sides[0] - sides[1], axis=1)
+        if self._trained.settings.box_crop:
+            return self._from_crops(detection, ray, angles, self._trained.settings.box_crop, model)
+        return self._from_whole_views(detection, ray, angles.max(), model)
+
+    def _from_crops(
+        self, detection: Detection, ray: np.ndarray, angles: np.ndarray, crop: crops.BoxCrop, model: int | None
+    ) -> list[Hypothesis]:
+        """From views that the box fills, at each quarter turn and with its sides moved a little."""
+        camera, spread = self._trained.camera, even_rows(0, "crops", np.arange(VIEWS), 4) - 0.5
+        quarters = np.arange(VIEWS) % 4 if self._data.covers_every_roll else np.zeros(VIEWS, int)
+        half = np.tan(np.arcsin(angles / 2)) * (1.01 + 0.08 * spread[:, :2])
+        rays = np.column_stack([0.08 * half * spread[:, 2:], np.ones(VIEWS)]) @ rotation_from_z(ray).T
+        zoom = crop.fill * camera.width / 2 / camera.fx / half.max(1)
+        views = Views.towards(camera, unit(rays), zoom, quarters * np.pi / 2)
+
+        images = views.cut(detection.observation.pixels, detection.observation.camera)
+        half_in_view = crop.fill * np.where(quarters[:, None] % 2, half[:, ::-1], half) / half.max(1, keepdims=True)
+        images[crops.outside(torch.from_numpy(half_in_view), images.shape[1]).numpy()] = crop.grey
+        return gather(self._votes(self._trained.read(images, model=model), views, model))
+
+    def _from_whole_views(
+        self, detection: Detection, ray: np.ndarray, angle: float, model: int | None
+    ) -> list[Hypothesis]:
+        """For a network that wants the model framed as in its data set."""
+        pixels, camera = detection.observation.pixels, detection.observation.camera
+
+        def vote(centres: np.ndarray, count: int) -> tuple[Votes, PoseEncoding]:
+            views = self._views(centres, count)
+            encoding = self._trained.read(views.cut(pixels, camera), model=model)
+            return self._votes(encoding, views, model), encoding
+
+        # The box gives the model's centre only once the rotation is known, so the first views try several.
+        aims = unit(ray + (FIRST_AIMS * angle) @ rotation_from_z(ray)[:, :2].T)
+        votes, encoding = vote((aims * (self._box_sides / angle)[:, None, None]).reshape(-1, 3), 1)
+        votes = fitted_to_box(votes, detection.box, camera)
+        if not self._data.randomize:  # The decoder draws a misread view badly.
+            errors = self._redrawing_errors(encoding)
+            votes = replace(votes, weights=votes.weights * (errors.min() / errors) ** 4)
+        hypotheses = gather(votes)
+        for count in (VIEWS // 4, VIEWS):
+            votes, _ = vote(hypotheses[0].pose.translation[None], count)
+            # A box may be loose, but only a network that has seen shifts can aim the views itself.
+            hypotheses = gather(votes if self._data.sweep.shift else fitted_to_box(votes, detection.box, camera))
+        return hypotheses
 
     @cached_property
     def _box_sides(self) -> np.ndarray:
@@ -90,97 +94,32 @@ class Locator:
     def _views(self, centres: np.ndarray, count: int) -> Views:
         """`count` views of each centre (n, 3), at rolls, scales and small shifts such as the network has seen."""
         camera, spread = self._trained.camera, even_rows(0, "views", np.arange(count), 3)
-        scale = np.interp(0.3 + 0.5 * spread[:, 0], (0, 1), self._scales)
-        roll = 2 * np.pi * np.arange(count) / count * self._rolls
-        aside = np.column_stack([0.06 * self._shifts * (spread[:, 1:] - 0.5), np.zeros(count)])
+        scale = np.interp(0.3 + 0.5 * spread[:, 0], (0, 1), self._data.sweep.scales)
+        roll, aside = np.zeros(count), np.zeros((count, 3))
+        if self._data.covers_every_roll:
+            roll = 2 * np.pi * np.arange(count) / count
+        if self._data.sweep.shift:
+            aside[:, :2] = 0.06 * (spread[:, 1:] - 0.5)
         zoom = np.linalg.norm(centres, axis=1)[:, None] * scale / camera.fitting_distance
         return Views.towards(camera, unit(centres[:, None] + aside), zoom, roll)
 
-    def _crops(self, ray: np.ndarray, angles: np.ndarray) -> tuple[Views, np.ndarray]:
-        """Views that a box of these angles fills, at each quarter turn and with its sides moved a little; and half
-        its width and height in each."""
-        camera, spread = self._trained.camera, even_rows(0, "crops", np.arange(VIEWS), 4) - 0.5
-        quarters = np.arange(VIEWS) % 4 * self._rolls
-        half = np.tan(np.arcsin(angles / 2)) * (1.01 + 0.08 * spread[:, :2])
-        rays = (rotation_from_z(ray) @ np.column_stack([0.08 * half * spread[:, 2:], np.ones(VIEWS)]).T).T
-        views = Views.towards(
-            camera, unit(rays), crops.FILL * camera.width / 2 / camera.fx / half.max(1), quarters * np.pi / 2
-        )
-        return views, crops.FILL * np.where(quarters[:, None] % 2, half[:, ::-1], half) / half.max(1, keepdims=True)
+    def _redrawing_errors(self, encoding: PoseEncoding) -> np.ndarray:
+        drawn = self._trained.decode(encoding.capsules, encoding.label)
+        return np.square(drawn - self._trained.as_decoded(encoding.inputs)).mean((1, 2, 3)) + 1e-6
 
-    def _vote(
-        self, photograph: Image.Image, camera: Camera, views: Views, half: np.ndarray | None = None, *, only: int | None
-    ) -> _Votes:
-        images = views.cut(photograph, camera)
-        if half is not None:
-            images[crops.outside(torch.from_numpy(half), images.shape[1]).numpy()] = crops.GREY
-        reading = self._trained.read(images)
-        votes = self._votes(reading, only)
-        return _Votes(votes.model, *views.to_photograph(votes.rotation, votes.centre), votes.weight, reading)
-
-    def _redrawn(self, votes: _Votes) -> _Votes:
-        """Weighed by how well the decoder draws each view again. It draws a misread one badly."""
-        drawn = self._trained.decode(votes.reading.capsules, votes.reading.label)
-        errors = np.square(drawn - self._trained.as_seen(votes.reading.seen)).mean((1, 2, 3)) + 1e-6
-        return replace(votes, weight=votes.weight * (errors.min() / errors) ** 4)
-
-    def _votes(self, reading: Reading, only: int | None) -> _Votes:
-        lengths = np.linalg.norm(reading.capsules, axis=-1)
+    def _votes(self, encoding: PoseEncoding, views: Views, model: int | None) -> Votes:
+        """Each view's vote weighs as much as its capsule is long."""
+        lengths = encoding.lengths
+        model_of = self._trained.manifest.model_of(encoding.label) if model is None else np.full(len(lengths), model)
         if len(self._models) == 1:  # Between two regions, their capsules share the evidence.
-            model, strength = np.zeros(len(lengths), int), np.linalg.norm(lengths, axis=1)
+            strength = np.linalg.norm(lengths, axis=1)
         else:
-            model = lengths.argmax(1) if only is None else np.full(len(lengths), only)
-            strength = lengths[np.arange(len(lengths)), model]
-        return _Votes(model, reading.rotation, reading.centre, (strength / PRESENT).clip(1e-3, 1), reading)
-
-    def _fitted(self, votes: _Votes, corners: np.ndarray, camera: Camera) -> _Votes:
-        """Placed where their rotations fill the box, and weighed by how well they do."""
-        centre, misfit = np.empty_like(votes.centre), np.empty(len(votes.centre))
-        for index in np.unique(votes.model):
-            own = votes.model == index
-            centre[own], misfit[own] = fit_box(self._models[index], votes.rotation[own], corners, camera)
-        return replace(votes, centre=centre, weight=votes.weight / (1 + (misfit / 0.1) ** 2))
-
-    def _opinions(self, votes: _Votes) -> list[Opinion]:
-        """The strongest first."""
-        count = len(votes.weight)
-        first, second = np.divmod(np.arange(count**2), count)
-        near: np.ndarray = np.eye(count, dtype=bool).ravel()
-        for index in np.unique(votes.model):
-            pairs = (votes.model[first] == index) & (votes.model[second] == index)
-            angles = self._models[index].symmetry.error(votes.rotation[first[pairs]], votes.rotation[second[pairs]])
-            near[pairs] = angles < AGREEMENT
-        near, left, opinions = near.reshape(count, count), votes.weight.copy(), []
-        while left.any():
-            leader = (near @ left * (left > 0)).argmax()
-            weight, model = left * near[leader], int(votes.model[leader])
-            alike = self._models[model].symmetry.nearest(votes.rotation, votes.rotation[leader])
-            rotation = nearest_rotation(np.einsum("n,nij->ij", weight, alike))
-            opinions.append(Opinion(model, rotation, weight @ votes.centre / weight.sum(), float(weight.sum() / count)))
-            left -= weight
-        return opinions
-
-    def read_whole(self, image: np.ndarray, only: int | None) -> list[Opinion]:
-        """For an image from the run's own camera."""
-        return self._opinions(self._votes(self._trained.search(image[None]), only))
-
-    def locate(
-        self, photograph: Image.Image, camera: Camera, corners: np.ndarray, only: int | None = None
-    ) -> list[Opinion]:
-        """`corners` (2, 2) are the box's, in pixel coordinates. With `only`, the object is known to be that model."""
-        middle = corners.mean(0)
-        sides = camera.rays(middle + np.diag(corners[1] - middle) * np.array([[[1]], [[-1]]]))
-        ray, angles = unit(sides.sum((0, 1))), np.linalg.norm(sides[0] - sides[1], axis=1)
-        if self._boxed:
-            return self._opinions(self._vote(photograph, camera, *self._crops(ray, angles), only=only))
-
-        # The box gives the model's centre only once the rotation is known, so the first views try several.
-        aside = rotation_from_z(ray)[:, :2] @ (FIRST_AIMS * angles.max()).T
-        guesses = (unit(ray + aside.T) * (self._box_sides / angles.max())[:, None, None]).reshape(-1, 3)
-        votes = self._fitted(self._vote(photograph, camera, self._views(guesses, 1), only=only), corners, camera)
-        opinions = self._opinions(self._redrawn(votes) if self._plain else votes)
-        for count in (VIEWS // 4, VIEWS):
-            votes = self._vote(photograph, camera, self._views(opinions[0].centre[None], count), only=only)
-            # A box may be loose, but only a network that has seen shifts can aim the views itself.
-            opinions = self._opinions(votes if self._shifts else self._fitted(votes, corners, camera))
-        return opinions
+            strength = lengths[np.arange(len(lengths)), model_of]
+        weights = (strength / PRESENT).clip(1e-3, 1)
+        if self._trained.settings.architecture.pose_heads < len(self._models):
+            # One head serves all models, and answers for the one whose capsule is longest.
+            weights[model_of != encoding.label] = 0
+            if not weights.any():
+                seen = self._models[encoding.label[0]].name
+                raise NoAnswerError(f"The network takes the object for {seen}, and has no pose for another model.")
+        return Votes(self._models, model_of, views.to_photograph(encoding.poses), weights)

@@ -9,20 +9,22 @@ import numpy as np
 import torch
 
 from capsnet.learning.crops import Window
-from capsnet.learning.objective import network_input, padded, resized, takes_boxes
-from capsnet.network.model import Architecture, Output, build_network
+from capsnet.learning.objective import network_input, resized
+from capsnet.learning.placement import Placement
+from capsnet.network.model import build_network
+from capsnet.run_settings import RUN_KIND, CapsNetRunSettings
 from posecore.compute.devices import default_device
+from posecore.data.manifest import ObjectManifest
 from posecore.data.writer import SOURCE
 from posecore.errors import require
 from posecore.geometry.camera import Camera
-from posecore.geometry.rotations import nearest_rotation
+from posecore.geometry.pose import ModelFrame, RigidPose
 from posecore.io.console import say
 from posecore.io.files import asset
 from posecore.runs import DESCRIPTION, MESHES, WEIGHTS, Run
 from posecore.training.checkpoints import load_weights
 from render.models.object_model import StoredModel, stored_models
 
-KIND = "capsnet"
 BATCH = 250
 SEARCH_SLACKS = 0.08, 0.04
 BUNDLED_RUN = "bracket"
@@ -49,33 +51,25 @@ class Estimates:
 
 
 @dataclass(frozen=True)
-class Look:
+class Encoding:
+    """What the network makes of n images."""
+
+    inputs: torch.Tensor
+    """What it was shown."""
     capsules: np.ndarray
-    seen: torch.Tensor
-    """What the network was shown."""
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.linalg.norm(self.capsules, axis=-1)
 
     @property
     def label(self) -> np.ndarray:
-        return np.linalg.norm(self.capsules, axis=-1).argmax(1)
+        return self.lengths.argmax(1)
 
 
 @dataclass(frozen=True)
-class Reading(Look):
-    """With the pose, whatever the model. `centre` is that of its enclosing sphere, in radii."""
-
-    rotation: np.ndarray
-    centre: np.ndarray
-    scale: np.ndarray
-
-
-@dataclass(frozen=True)
-class Boxed:
-    """Boxes, given as the poses whose outlines they enclose. Nothing else of those reaches the network."""
-
-    label: np.ndarray
-    rotation: np.ndarray
-    centre: np.ndarray
-    slack: float = 0.0
+class PoseEncoding(Encoding):
+    poses: RigidPose
 
 
 def _batches(images: np.ndarray) -> list[np.ndarray]:
@@ -87,10 +81,10 @@ class TrainedCapsNet:
 
     def __init__(self, run: str | os.PathLike[str], device: str | torch.device | None = None) -> None:
         self.run = Run(find_run(run))
-        self.run.require_finished(KIND)
-        self.manifest = self.run.description["data"]["manifest"]
+        self.run.require_finished(RUN_KIND)
+        self.settings = self.run.settings(CapsNetRunSettings)
         self.device = default_device() if device is None else torch.device(device)
-        self.network = build_network(Architecture(**self.run.description["settings"]["architecture"]))
+        self.network = build_network(self.settings.architecture)
         load_weights(self.network, self.run.folder / WEIGHTS)
         self.network.to(self.device).eval()
 
@@ -99,39 +93,37 @@ class TrainedCapsNet:
         """Where scores and pictures go by default. Nothing is written into the installed package."""
         return Path("runs", f"bundled-{BUNDLED_RUN}") if self.run.folder.is_relative_to(asset()) else self.run.folder
 
-    def require_poses(self) -> None:
+    @cached_property
+    def manifest(self) -> ObjectManifest:
+        """That of the data set, for a run that knows poses."""
         require(
-            self.network.architecture.poses,
+            self.settings.architecture.poses,
             f"{self.run.folder} is a classifier, and knows no poses. Train on rendered data, without --preset sabour.",
         )
+        return self.run.manifest.of_kind(ObjectManifest, self.run.folder)
 
-    @cached_property
+    @property
+    def class_names(self) -> list[str]:
+        manifest = self.run.manifest
+        if isinstance(manifest, ObjectManifest) and len(manifest.models) > 1:
+            return [model.name for model in manifest.models]
+        return [str(label) for label in range(self.settings.architecture.classes)]
+
+    @property
     def camera(self) -> Camera:
-        self.require_poses()
-        return Camera(**self.manifest["settings"]["camera"])
+        return self.manifest.settings.camera
 
     @cached_property
     def models(self) -> list[StoredModel]:
         """The meshes: the run's own copies, or else its data set's."""
-        self.require_poses()
+        facts = self.manifest.models
         if (self.run.folder / MESHES).is_dir():
-            return stored_models(self.run.folder / MESHES, self.manifest)
+            return stored_models(self.run.folder / MESHES, facts)
         data = self.run.training_data("Put it back and run train-capsnet again, which copies the meshes into the run.")
-        return stored_models(data.folder / SOURCE, self.manifest)
-
-    @cached_property
-    def takes_boxes(self) -> bool:
-        return takes_boxes(self.network.architecture, self.manifest)
-
-    @cached_property
-    def _outlines(self) -> torch.Tensor:
-        return self._tensor(np.array(padded([model.sketch.outline for model in self.models])))
-
-    def _tensor(self, values: np.ndarray) -> torch.Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self.device)
+        return stored_models(data.folder / SOURCE, facts)
 
     def _bytes(self, images: np.ndarray) -> torch.Tensor:
-        shape, images = tuple(self.manifest["fields"]["image"]["shape"]), np.asarray(images)
+        shape, images = self.run.manifest.fields["image"].shape, np.asarray(images)
         require(
             len(images) and images.shape[1:] == shape and images.dtype == np.uint8,
             f"This run reads uint8 images of shape (n, {str(shape)[1:]}, not {images.dtype} of shape {images.shape}.",
@@ -142,55 +134,61 @@ class TrainedCapsNet:
         return network_input(self._bytes(images), self.network.architecture.image_size)
 
     @torch.no_grad()
-    def outputs(self, inputs: torch.Tensor) -> Output:
-        return self.network(inputs)
-
-    def look(self, images: np.ndarray) -> Look:
+    def encode(self, images: np.ndarray) -> Encoding:
         """For any run, with poses or without."""
-        if self.network.architecture.poses:
+        if self.settings.architecture.poses:
             return self.search(images)
-        return Look(self.outputs(seen := self.inputs(images)).capsules.cpu().numpy(), seen)
+        inputs = self.inputs(images)
+        return Encoding(inputs, self.network(inputs).capsules.cpu().numpy())
 
     def classify(self, images: np.ndarray) -> np.ndarray:
         """The length of each class's capsule, (n, classes). The longest is the answer."""
-        return np.concatenate([np.linalg.norm(self.look(batch).capsules, axis=-1) for batch in _batches(images)])
+        return np.concatenate([self.encode(batch).lengths for batch in _batches(images)])
 
-    def _window(self, boxed: Boxed) -> Window:
-        camera, model = self.camera, boxed.label * (len(self.models) > 1)
-        offset = (camera.project(boxed.centre) - camera.middle) / camera.width
-        pose = boxed.rotation, offset, camera.fitting_distance / np.linalg.norm(boxed.centre, axis=1)
-        rotation, offset, scale = map(self._tensor, pose)
-        return Window.around(camera, self._outlines[model], (rotation, offset, scale), boxed.slack)
+    def box_corners(self, labels: np.ndarray, poses: RigidPose) -> np.ndarray:
+        """The corners (n, 2, 2) of the boxes that images of these classes and poses have."""
+        corners, model_of = np.empty((len(poses), 2, 2)), self.manifest.model_of(labels)
+        for index in np.unique(model_of):
+            corners[model_of == index] = self.models[index].box_corners(poses[model_of == index], self.camera)
+        return corners
 
-    def read(self, images: np.ndarray, boxed: Boxed | None = None) -> Reading:
-        """One pass over the images as they are, or over the crops around their boxes."""
-        camera, size, window = self.camera, self.network.architecture.image_size, boxed and self._window(boxed)
-        if window:
-            seen = window.paint_outside(
-                window.cut(network_input(self._bytes(images), min(camera.width, 2 * size)), size)
-            )
+    @torch.no_grad()
+    def read(
+        self, images: np.ndarray, corners: np.ndarray | None = None, *, slack: float = 0.0, model: int | None = None
+    ) -> PoseEncoding:
+        """One pass over the images as they are, or over crops around the boxes with these `corners` (n, 2, 2).
+
+        With `model`, the poses are that model's, whichever capsule is longest.
+        """
+        camera, size, window = self.camera, self.settings.architecture.image_size, None
+        if corners is None or self.settings.box_crop is None:
+            inputs = self.inputs(images)
         else:
-            seen = self.inputs(images)
-        output = self.outputs(seen)
-        pose = output.matrix, output.offset, output.log_scale.exp()
-        matrix, offset, scale = (each.cpu().numpy() for each in (window.undone().labels(*pose) if window else pose))
-        rays = camera.rays(camera.middle + offset * (camera.width, camera.height))
-        centre, rotation = rays * (camera.fitting_distance / scale)[:, None], nearest_rotation(matrix.astype(float))
-        return Reading(output.capsules.cpu().numpy(), seen, rotation, centre, scale)
+            places = torch.tensor(2 * (corners - camera.middle) / camera.width, dtype=torch.float32, device=self.device)
+            window = Window.around(camera, self.settings.box_crop, places, slack)
+            source = network_input(self._bytes(images), min(camera.width, 2 * size))
+            inputs = window.paint_outside(window.cut(source, size))
+        output = self.network(inputs, None if model is None else torch.full((len(inputs),), model, device=self.device))
+        placement = Placement(output.matrix, output.offset, output.log_scale.exp())
+        if window:
+            placement = window.undone().labels(placement)
+        return PoseEncoding(inputs, output.capsules.cpu().numpy(), placement.to_poses(camera))
 
-    def search(self, images: np.ndarray) -> Reading:
+    def search(self, images: np.ndarray, model: int | None = None) -> PoseEncoding:
         """Without boxes. A network that takes them looks again around each of its own answers."""
-        reading = self.read(images)
-        for slack in SEARCH_SLACKS * self.takes_boxes:
-            reading = self.read(images, Boxed(reading.label, reading.rotation, reading.centre, slack))
-        return reading
+        found = self.read(images, model=model)
+        if self.settings.box_crop:
+            for slack in SEARCH_SLACKS:
+                labels = found.label if model is None else np.full(len(images), model)
+                found = self.read(images, self.box_corners(labels, found.poses), slack=slack, model=model)
+        return found
 
     def _estimate(self, images: np.ndarray) -> tuple[np.ndarray, ...]:
-        reading, models = self.search(images), self.manifest["models"]
-        model = reading.label * (len(models) > 1)
-        centre, radius = (np.array([each[key] for each in models])[model] for key in ("centre", "radius"))
-        translation = radius[:, None] * reading.centre - np.einsum("nij,nj->ni", reading.rotation, centre)
-        return reading.label, reading.rotation, translation, reading.scale, reading.capsules
+        found = self.search(images)
+        facts = [self.manifest.models[index] for index in self.manifest.model_of(found.label)]
+        frames = ModelFrame(np.array([each.centre for each in facts]), np.array([[each.radius] for each in facts]))
+        in_file, scale = frames.to_file(found.poses), self.camera.fitting_distance / found.poses.distance
+        return found.label, in_file.rotation, in_file.translation, scale, found.capsules
 
     def estimate(self, images: np.ndarray) -> Estimates:
         """`images` are bytes (n, height, width), or (n, height, width, 3) for a run on colour."""
@@ -202,7 +200,6 @@ class TrainedCapsNet:
         drawn = self.network.decode(*(torch.tensor(values, device=self.device) for values in (capsules, label)))
         return drawn.permute(0, 2, 3, 1).cpu().numpy()
 
-    def as_seen(self, images: np.ndarray | torch.Tensor) -> np.ndarray:
-        """Images as the network gets them, in the form that `decode` returns."""
-        inputs = images if isinstance(images, torch.Tensor) else self.inputs(images)
+    def as_decoded(self, inputs: torch.Tensor) -> np.ndarray:
+        """The network's inputs, in the form that `decode` returns."""
         return resized(inputs, self.network.architecture.drawn_size).permute(0, 2, 3, 1).cpu().numpy()

@@ -7,14 +7,13 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from posecore.config import Recipe, TrainingOptions, check_seed, check_workers
+from posecore.config import MILLIMETRES_IN, Config, Recipe, TrainingOptions, as_tuple, check_seed, check_workers
 from posecore.errors import PosewrightError, require
-from render.config import MAX_COUNT, as_tuple
+from render.config import MAX_COUNT
 
 Widths = tuple[int, ...]
 Method = Literal["unit-vectors", "offsets", "regression"]
 Finder = Literal["detector", "nearest"]
-UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ PRESETS = {
 
 
 @dataclass
-class RenderHandsConfig:
+class RenderHandsConfig(Config):
     """Render depth frames of a skinned hand with exact joints. Run it again after an interruption, and it continues."""
 
     out: Path = Path("datasets/hands")
@@ -103,6 +102,7 @@ class RenderHandsConfig:
     """Replace the data set that is in the folder."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(2 <= self.count <= MAX_COUNT, f"--count is from 2 to {MAX_COUNT:,}.")
         check_seed(self.seed)
         check_workers(self.workers)
@@ -138,7 +138,7 @@ class TrainHandConfig(TrainingOptions):
 
 
 @dataclass
-class EvaluateHandConfig:
+class EvaluateHandConfig(Config):
     """Score a run on a data set, or a file of predictions against a file of labels."""
 
     run: Path | None = None
@@ -169,6 +169,7 @@ class EvaluateHandConfig:
     """Replace other results in --out."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         given = [value is not None for value in (self.dataset, self.labels, self.predictions)]
         require(all(given) or not any(given), "--dataset, --labels and --predictions go together. Give all three.")
         require(not (self.labels and (self.run or self.data)), "Give either --run and --data, or the two files.")
@@ -187,7 +188,7 @@ class EvaluateHandConfig:
 
 
 @dataclass
-class PredictHandConfig:
+class PredictHandConfig(Config):
     """Find the joints of a hand in depth frames."""
 
     depth: Positional[tuple[Path, ...]]
@@ -212,6 +213,7 @@ class PredictHandConfig:
     """Draw no overlays and no animation. They take longer than the joints."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.depth = tuple(map(Path, as_tuple(self.depth)))
         require(self.depth, "Give at least one depth frame or folder.")
         unit_in_mm(self.depth_unit)
@@ -219,7 +221,7 @@ class PredictHandConfig:
 
 def unit_in_mm(unit: str | float) -> float:
     try:
-        factor = UNITS_MM.get(str(unit)) or float(unit)
+        factor = MILLIMETRES_IN.get(str(unit)) or float(unit)
         if 0 < factor < math.inf:
             return factor
     except ValueError:

@@ -1,28 +1,28 @@
 """Depth frame in, joints out."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
-from handpose.config import Architecture, Finder, Voting, unit_in_mm
+from handpose.config import Finder, unit_in_mm
 from handpose.detection.finding import detect, nearest_hand
 from handpose.networks.mlp import use_integers
 from handpose.networks.model import Answer, HandNetwork
 from handpose.points.clouds import Box, build_hierarchy
 from handpose.points.neighbours import farthest_points
 from handpose.points.segmentation import normals_at, points_near, sample, shrink
+from handpose.run_settings import RUN_KIND, HandRunSettings
 from handpose.skeletons import SKELETONS
 from posecore.compute.devices import compute_dtype, default_device, keep_freed_memory
 from posecore.errors import require
 from posecore.geometry.camera import Camera
-from posecore.io.files import Json, asset
+from posecore.io.files import asset
 from posecore.runs import WEIGHTS, Run
 from posecore.training.checkpoints import load_weights
 
-RUN_KIND = "handpose"
 BUNDLED_RUN = asset("hand_run")
 LEAST_PLAUSIBLE_MM, USUAL_MM, FARTHEST_MM = 50.0, (150.0, 1600.0), 2500.0
 HAND_AREA_MM2 = (1200.0, 45_000.0)
@@ -50,13 +50,9 @@ class Hand:
     """(points, joints, 3)"""
 
 
-def build_network(settings: Json, joints: int) -> HandNetwork:
-    def frozen(value: object) -> object:
-        return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
-
-    values: Json = {name: frozen(value) for name, value in settings["architecture"].items()}
-    stages = settings["stages"]
-    return HandNetwork(joints, Architecture(**values), detector="detector" in stages, regressor="regressor" in stages)
+def build_network(settings: HandRunSettings) -> HandNetwork:
+    joints, stages = len(SKELETONS[settings.skeleton].names), settings.stages
+    return HandNetwork(joints, settings.architecture, detector="detector" in stages, regressor="regressor" in stages)
 
 
 class HandEstimator:
@@ -71,11 +67,12 @@ class HandEstimator:
     ) -> None:
         self.run = Run(run or BUNDLED_RUN)
         self.run.require_finished(RUN_KIND)
-        settings = self.run.description["settings"]
-        self.skeleton, self.voting = SKELETONS[settings["skeleton"]], Voting(**settings["voting"])
+        self.settings = self.run.settings(HandRunSettings)
+        self.skeleton = SKELETONS[self.settings.skeleton]
+        self.voting = self.settings.voting
         self.device = default_device() if device is None else torch.device(device)
         self._dtype = compute_dtype("auto", self.device)
-        self.network = build_network(settings, len(self.skeleton.names))
+        self.network = build_network(self.settings)
         load_weights(self.network, self.run.folder / WEIGHTS)
         use_integers(self.network.to(self.device).eval().requires_grad_(False))
         require(finder in (None, "detector", "nearest"), "The finder is detector or nearest.")
@@ -101,7 +98,7 @@ class HandEstimator:
     def __call__(
         self,
         depth: np.ndarray,
-        intrinsics: Sequence[float],
+        intrinsics: ArrayLike,
         *,
         left: bool = False,
         depth_unit: str | float = "mm",
@@ -158,7 +155,7 @@ class HandEstimator:
         )
 
 
-def _checked(depth: np.ndarray, intrinsics: Sequence[float], millimetres: float) -> tuple[np.ndarray, Camera]:
+def _checked(depth: np.ndarray, intrinsics: ArrayLike, millimetres: float) -> tuple[np.ndarray, Camera]:
     depth = np.asarray(depth)
     depth = depth[..., 0] if depth.shape[2:] == (1,) else depth
     require(
@@ -166,10 +163,5 @@ def _checked(depth: np.ndarray, intrinsics: Sequence[float], millimetres: float)
         f"A depth frame is an array of numbers of shape (height, width), not {depth.dtype} of shape {depth.shape}.",
     )
     require(depth.dtype != np.uint8, "8 bits cannot hold depth in millimetres. Pass the camera's raw depth.")
-    require(np.shape(intrinsics) == (4,), "Intrinsics are four numbers: FX FY CX CY.")
-    camera = Camera(depth.shape[1], depth.shape[0], *map(float, intrinsics))
-    require(
-        min(camera.fx, camera.fy) > min(depth.shape) / 8,
-        f"A focal length of {camera.fx:g} does not fit a frame of this size. Give FX and FY in pixels.",
-    )
+    camera = Camera.from_intrinsics(depth.shape[1], depth.shape[0], intrinsics)
     return depth if millimetres == 1 else depth * np.float32(millimetres), camera

@@ -1,11 +1,13 @@
 """The mesh and its axes, drawn over a photograph without OpenGL."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
-from capsnet.estimator import Pose
+from objectpose.pose import Pose
 from posecore.geometry.rotations import unit
-from render.models.object_model import Sketch
+from render.models.object_model import in_front
 
 SHORTEST_SIDE, LONGEST_SIDE = 448, 1600
 SMOOTHING, OPACITY = 2, 0.55
@@ -13,15 +15,19 @@ TINT, OUTLINE = np.array([90, 230, 255]), (0, 255, 200)
 AXES = {"x": (255, 60, 60), "y": (60, 230, 60), "z": (70, 110, 255)}
 
 
-def overlay(photograph: Image.Image, pose: Pose, sketch: Sketch) -> Image.Image:
+def overlay(photograph: Image.Image, poses: Sequence[Pose]) -> Image.Image:
     zoom = np.clip(max(photograph.size), SHORTEST_SIDE, LONGEST_SIDE) / max(photograph.size)
     size = max(1, round(photograph.width * zoom)), max(1, round(photograph.height * zoom))
     picture = photograph.resize(size, Image.Resampling.BILINEAR, reducing_gap=1.5)
+    for pose in sorted(poses, key=lambda each: -each.hypothesis.pose.distance):
+        _draw(picture, pose, zoom)
+    return picture
 
-    def placed(points: np.ndarray) -> np.ndarray:
-        return np.maximum(points @ pose.rotation.T + pose.centre, (-np.inf, -np.inf, 0.05))
 
-    vertices, axes = placed(sketch.vertices), placed(np.vstack([np.zeros(3), 1.2 * np.eye(3)]))
+def _draw(picture: Image.Image, pose: Pose, zoom: float) -> None:
+    sketch, placed, size = pose.hypothesis.model.sketch, pose.hypothesis.pose.apply, picture.size
+    vertices = in_front(placed(sketch.vertices))
+    axes = in_front(placed(np.vstack([np.zeros(3), 1.2 * np.eye(3)])))
     pixels = (pose.camera.project(np.vstack([axes, vertices])) + 0.5) * zoom
     low = np.clip(pixels.min(0) - 20, 0, np.array(size) - 1).astype(int)
     extent = np.clip(pixels.max(0) + 20, low + 1, size).astype(int) - low
@@ -48,4 +54,3 @@ def overlay(photograph: Image.Image, pose: Pose, sketch: Sketch) -> Image.Image:
     picture.paste(layer, tuple(low.tolist()), layer)
     left, top, box_width, box_height = (zoom * value for value in pose.box)
     ImageDraw.Draw(picture).rectangle((left, top, left + box_width, top + box_height), outline="white")
-    return picture

@@ -2,3 +2,4 @@ from .data.loader import PoseDataset as PoseDataset
 from .data.store import Store as Store
 from .errors import PosewrightError as PosewrightError
 from .geometry.camera import Camera as Camera
+from .geometry.pose import RigidPose as RigidPose

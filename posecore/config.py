@@ -1,15 +1,58 @@
 """The settings that several commands share. Importing this module loads no numerical library."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from numbers import Real
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from tyro.conf import arg
 
 from posecore.errors import PosewrightError, require
 
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
+
+
+Intrinsics = tuple[float, float, float, float]
+MILLIMETRES_IN = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
+
+
+def plain_value(value: Any) -> Any:
+    """NumPy's and PyTorch's numbers and arrays as Python's own, with every list as a tuple."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return tuple(map(plain_value, value)) if isinstance(value, list | tuple) else value
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """The Python API takes a single value wherever the command line takes a list."""
+    value = plain_value(value)
+    return tuple(value) if hasattr(value, "__iter__") and not isinstance(value, str) else (value,)
+
+
+def checked_intrinsics(intrinsics: Any) -> Intrinsics:
+    """FX FY CX CY, from those four numbers or from a camera matrix."""
+    match plain_value(intrinsics):
+        case ((fx, 0, cx), (0, fy, cy), (0, 0, 1)) | (fx, fy, cx, cy):
+            values = fx, fy, cx, cy
+            if all(isinstance(value, Real) and math.isfinite(value) for value in values) and min(fx, fy) > 0:
+                return float(fx), float(fy), float(cx), float(cy)
+    raise PosewrightError(
+        "Intrinsics are four numbers in pixels, FX FY CX CY, with FX and FY above zero; or from Python the matrix "
+        "[[FX, 0, CX], [0, FY, CY], [0, 0, 1]]."
+    )
+
+
+@dataclass
+class Config:
+    """The options of a command. From Python they may be NumPy's values, which JSON and the checks do not take."""
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = plain_value(getattr(self, option.name))
+            if option.name == "intrinsics" and value is not None:
+                value = checked_intrinsics(value)
+            setattr(self, option.name, value)
 
 
 def check_seed(seed: int) -> None:
@@ -49,7 +92,7 @@ class Recipe:
 
 
 @dataclass
-class TrainingOptions:
+class TrainingOptions(Config):
     data: Path | None = None
     """The data set. Default: the one under datasets/."""
     out: Path | None = None
@@ -76,6 +119,7 @@ class TrainingOptions:
     """Give every process the same part of each batch. Default: parts in proportion to their measured speeds."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.gpu_indices()
         require(self.gpus is None or self.processes is None, "Give --gpus or --processes, not both.")
         require(self.precision in ("auto", "bf16", "fp16", "fp32"), "--precision is auto, bf16, fp16 or fp32.")

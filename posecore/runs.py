@@ -1,27 +1,52 @@
 """A run's folder: its settings, its log and its state. docs/data-format.md describes the layout."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from posecore.data.idx import open_data_set
-from posecore.data.store import MANIFEST, Store, read_manifest
+from posecore.data.manifest import MANIFEST, Manifest, parse_manifest, read_manifest
+from posecore.data.store import Store
 from posecore.errors import PosewrightError, require
-from posecore.io.files import Json, changed_settings, locked, read_versioned, remove, replacing, require_own, write_json
+from posecore.io.files import Json, damaged, locked, remove, replacing, require_own, write_json
+from posecore.io.stored_json import changed_settings, parse, read_versioned, to_json
+from posecore.run_versions import VERSION, migrate
 
-FORMAT, VERSION = "posewright-run", 2
+FORMAT = "posewright-run"
 DESCRIPTION, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
 METRICS, SCORES, STAGES = "metrics.jsonl", "scores.json", "stages"
 MESHES = "stored-meshes"
 
 
-def data_identity(store: Store) -> str:
-    """The same for data sets with the same samples, wherever they lie and however they were sharded."""
-    settings = {key: value for key, value in store.manifest["settings"].items() if key != "shards"}
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    """Everything that decides a run's weights. Each kind of run adds its own."""
+
+    data: str
+    """The data set's identity."""
+    seed: int
+
+
+S = TypeVar("S", bound=RunSettings)
+
+
+@dataclass(frozen=True)
+class _DataRecord:
+    places: tuple[str, ...]
+    manifest: Json
+
+
+@dataclass(frozen=True)
+class _Description:
+    format: str
+    version: int
+    kind: str
+    settings: Json
+    data: _DataRecord
 
 
 class Stage:
@@ -49,15 +74,6 @@ class Stage:
             file.write(json.dumps(row) + "\n")
 
 
-def _from_version_1(description: Json) -> None:
-    """Add the settings that version 1 had no choice of."""
-    settings = description["settings"]
-    if description["kind"] == "capsnet":
-        settings["architecture"] |= {"body": "paper", "poses": True}
-    for recipe in settings.get("stages", {}).values():
-        recipe["decay_to"] = None
-
-
 class Run(Stage):
     """A run that trains in several stages has a folder for each under `stages`."""
 
@@ -67,42 +83,51 @@ class Run(Stage):
             (self.folder / DESCRIPTION).is_file(),
             f"{self.folder} is not a run: it has no {DESCRIPTION}. Give the folder that training wrote.",
         )
-        self.description = read_versioned(self.folder / DESCRIPTION, FORMAT, VERSION, ("kind", "settings", "data"))
-        if self.description["version"] == 1:
-            _from_version_1(self.description)
+        self._path = self.folder / DESCRIPTION
+        stored = read_versioned(self._path, FORMAT, VERSION)
+        try:
+            migrate(stored)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise damaged(self._path, repr(error)) from error
+        description = parse(stored, _Description, self._path)
+        self.kind = description.kind
+        self.version = description.version
+        self.data_places = description.data.places
+        self.manifest = parse_manifest(description.data.manifest, self._path)
+        self.stored_settings = description.settings
+        """For showing and comparing. To use them, call `settings`."""
+
+    def settings(self, kind: type[S]) -> S:
+        return parse(self.stored_settings, kind, self._path)
 
     def require_finished(self, kind: str) -> None:
-        require(
-            self.description["kind"] == kind, f"{self.folder} is a {self.description['kind']} run, not a {kind} one."
-        )
+        require(self.kind == kind, f"{self.folder} is a {self.kind} run, not a {kind} one.")
         require(self.finished, f"{self.folder} is unfinished. Run the command that started it again, and it continues.")
 
     def training_data(self, remedy: str = "Give --data.") -> Store:
         """The data set that the run was trained on, even if the two were moved together."""
-        places = self.description["data"]["places"]
-        for place in places:
+        for place in self.data_places:
             try:
                 store = open_data_set(os.path.normpath(self.folder.resolve() / place))
             except PosewrightError:
                 continue
-            if data_identity(store) == self.description["settings"]["data"]:
+            if store.manifest.identity == self.manifest.identity:
                 return store
-        raise PosewrightError(f"The data set of {self.folder} is no longer at {places[-1]}. {remedy}")
+        raise PosewrightError(f"The data set of {self.folder} is no longer at {self.data_places[-1]}. {remedy}")
 
 
 @contextmanager
 def claim_run(
-    folder: Path, kind: str, settings: Json, store: Store, outputs: list[str], *, overwrite: bool
+    folder: Path, kind: str, settings: RunSettings, store: Store, outputs: list[str], *, overwrite: bool
 ) -> Iterator[Run]:
     """Hold the run with these settings in `folder`, new or earlier. `outputs` are what else it may have written."""
     require_own(folder, DESCRIPTION)
     folder.mkdir(parents=True, exist_ok=True)
-    settings = {"data": data_identity(store), **settings}
     with locked(folder, DESCRIPTION):
         fresh = not (folder / DESCRIPTION).exists()
         if not fresh:
             old = Run(folder)
-            changes = changed_settings(old.description["settings"], settings)
+            changes = changed_settings(old.stored_settings, settings)
             has_work = any(folder.glob("*.safetensors")) or any(folder.glob(f"{STAGES}/*/*.safetensors"))
             require(
                 overwrite or not (changes and has_work),
@@ -114,17 +139,14 @@ def claim_run(
         if fresh:
             place = store.folder.resolve()
             places = [os.path.relpath(place, folder.resolve())] if place.drive == folder.resolve().drive else []
-            data = {"places": [*places, str(place)], "manifest": store.manifest}
-            write_json(
-                folder / DESCRIPTION,
-                {"format": FORMAT, "version": VERSION, "kind": kind, "settings": settings, "data": data},
-            )
+            data = _DataRecord((*places, str(place)), store.manifest.to_json())
+            write_json(folder / DESCRIPTION, to_json(_Description(FORMAT, VERSION, kind, to_json(settings), data)))
         yield Run(folder)
 
 
-def find_data_set(kind: str) -> Path | None:
+def find_data_set(kind: type[Manifest]) -> Path | None:
     """The one data set of this kind under datasets/, if there is any."""
     folders = [path.parent for path in sorted(Path("datasets").glob(f"*/{MANIFEST}"))]
-    found = [folder for folder in folders if read_manifest(folder)["kind"] == kind]
+    found = [folder for folder in folders if isinstance(read_manifest(folder), kind)]
     require(len(found) <= 1, f"There are several data sets: {', '.join(map(str, found))}. Choose one with --data.")
     return found[0] if found else None

@@ -5,11 +5,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from posecore.config import check_seed, check_workers
+from posecore.config import Config, as_tuple, check_seed, check_workers
 from posecore.errors import PosewrightError, require
 
 DEFAULT_COUNT, DEFAULT_SIZE = 70_000, 28
@@ -18,11 +18,6 @@ RANDOMIZED_SIZE, RANDOMIZED_FIELD_OF_VIEW_DEG = 64, 15.0
 MAX_COUNT, MAX_SIZE = 1_000_000_000, 2048
 Layer = Literal["depth", "mask", "normals"]
 Range = Annotated[tuple[float, ...], arg(metavar="MIN [MAX [STEP]]")]
-
-
-def as_tuple(value: Any) -> tuple[Any, ...]:
-    """The Python API takes a single value wherever the command line takes a list."""
-    return tuple(value) if hasattr(value, "__iter__") and not isinstance(value, str) else (value,)
 
 
 def image_extent(size: int | Sequence[int]) -> tuple[int, int]:
@@ -35,7 +30,7 @@ def image_extent(size: int | Sequence[int]) -> tuple[int, int]:
 
 
 @dataclass
-class RenderConfig:
+class RenderConfig(Config):
     """Render a labelled data set from one or more meshes. Run it again after an interruption, and it continues."""
 
     model: Annotated[tuple[str, ...], arg(metavar="MESH [MESH ...]")]
@@ -86,6 +81,7 @@ class RenderConfig:
     """Replace the data set that is in the folder."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.model = tuple(map(os.fspath, as_tuple(self.model)))
         self.size, self.symmetry = (
             image_extent(as_tuple(self.size) or (RANDOMIZED_SIZE if self.randomize else DEFAULT_SIZE)),
@@ -140,7 +136,7 @@ def shard_of(text: str | None) -> tuple[int, int]:
 
 
 @dataclass
-class ExportConfig:
+class ExportConfig(Config):
     """Write a data set in a format that other tools read."""
 
     data: Path
@@ -156,7 +152,7 @@ class ExportConfig:
 
 
 @dataclass
-class InspectConfig:
+class InspectConfig(Config):
     """Describe a mesh, a data set or a run."""
 
     path: Positional[Path]
@@ -164,5 +160,5 @@ class InspectConfig:
 
 
 @dataclass
-class DoctorConfig:
+class DoctorConfig(Config):
     """Say which OpenGL back end and devices are in use, and how to mend what is missing."""

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from posecore.config import as_tuple
 from posecore.errors import require
 from posecore.geometry.camera import DEFAULT_FIELD_OF_VIEW_DEG, Camera
-from render.config import Layer, as_tuple, check_layers, image_extent
+from posecore.geometry.pose import ModelFrame, RigidPose
+from render.config import Layer, check_layers, image_extent
 from render.dataset.sweeps import place
 from render.drawing.fidelity import Plan, choose_plan
 from render.drawing.painter import Painter
@@ -23,13 +25,12 @@ _ROTATION_TOLERANCE = 0.02
 
 
 def make_camera(
-    size: int | Sequence[int], intrinsics: Sequence[float] | None, field_of_view_deg: float = DEFAULT_FIELD_OF_VIEW_DEG
+    size: int | Sequence[int], intrinsics: ArrayLike | None, field_of_view_deg: float = DEFAULT_FIELD_OF_VIEW_DEG
 ) -> Camera:
     width, height = image_extent(size)
     if intrinsics is None:
         return Camera.centred(width, height, field_of_view_deg)
-    require(np.shape(intrinsics) == (4,), "Intrinsics are four numbers: FX FY CX CY.")
-    camera = Camera(width, height, *map(float, intrinsics))
+    camera = Camera.from_intrinsics(width, height, intrinsics)
     require(
         -width <= camera.cx <= 2 * width and -height <= camera.cy <= 2 * height,
         f"The principal point ({camera.cx:g}, {camera.cy:g}) is far outside a {width}x{height} image. Give --size the "
@@ -48,7 +49,7 @@ class Renderer:
         size: int | Sequence[int] = 28,
         *,
         color: bool = False,
-        intrinsics: Sequence[float] | None = None,
+        intrinsics: ArrayLike | None = None,
         exact: bool = False,
         gpu: int | None = None,
     ) -> None:
@@ -58,6 +59,7 @@ class Renderer:
             require(len(paths) == 1, "A Renderer draws one model. Give it a file, not a folder.")
             model = load_mesh(paths[0])
         self.mesh = model
+        self._frame = ModelFrame(*model.ball)
         context, full = shared_context(gpu), surface_of(model)
         plan = Plan() if exact else choose_plan(context, full, self.camera, color, (1.0, 1.0))
         self._painter = Painter(Rasteriser(context, self.camera), lambda: full, plan, model.ball[1])
@@ -67,8 +69,7 @@ class Renderer:
         rotations = _checked_rotations(rotations)
         scale = np.broadcast_to(np.asarray(scale, float), len(rotations))
         require((scale > 0).all(), "A scale must be above zero.")
-        centre, radius = self.mesh.ball
-        return radius * place(rotations, scale, np.zeros((len(scale), 2)), self.camera).centre - rotations @ centre
+        return self._frame.to_file(place(rotations, scale, np.zeros((len(scale), 2)), self.camera)).translation
 
     def render(
         self, rotations: ArrayLike, translations: ArrayLike | None = None, *, layers: Sequence[Layer] = ()
@@ -84,10 +85,9 @@ class Renderer:
             moves.shape in ((3,), (len(rotations), 3)) and np.isfinite(moves).all(),
             f"Translations are finite, and of shape (3,) or ({len(rotations)}, 3), not {moves.shape}.",
         )
-        centre, radius = self.mesh.ball
-        poses = np.dstack([rotations, (rotations @ centre + moves) / radius])
+        poses = self._frame.from_file(RigidPose(rotations, moves))
         # A simplified mesh is checked up to scale 1. Nearer than that, its faults would show.
-        near = np.linalg.norm(poses[..., 3], axis=1) < 0.95 * self.camera.fitting_distance
+        near = poses.distance < 0.95 * self.camera.fitting_distance
         near &= self._painter.plan.simplified is not None
         drawn = self._painter.images(poses[~near], self._colour)
         images = np.empty((len(poses), *drawn.shape[1:]), np.uint8)

@@ -9,8 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from capsnet import Architecture, TrainConfig
-from capsnet.commands.train import build_objective
+from capsnet import TrainConfig
 from capsnet.network import spectral
 from handpose import RenderHandsConfig, TrainHandConfig, render_hands
 from handpose.commands.train import choose_settings, make_objective
@@ -26,6 +25,7 @@ from render import Renderer
 from render.gl import rasteriser
 from render.gl.context import shared_context
 from support import render, rotations
+from training_support import objective_for
 
 CPU = torch.device("cpu")
 KINDS = ["paper", "spectral", "deep", "cnn", "classifier", "stacks", "regressor", "detector"]
@@ -43,13 +43,12 @@ def objective_of(kind, stores, monkeypatch):
     """With its training columns."""
     torch.manual_seed(0)
     if kind in ("stacks", "regressor", "detector"):
-        settings = choose_settings(TrainHandConfig(), "rendered")
-        return make_objective(kind, build_network(settings, 21), settings), stores[1].split("train")
+        settings = choose_settings(TrainHandConfig(), stores[1].manifest)
+        return make_objective(kind, build_network(settings), settings), stores[1].split("train")
     monkeypatch.setattr(spectral, "LEAST_BATCH", 1)
     monkeypatch.setattr(spectral, "fastest", lambda *_: "spectral" if kind == "spectral" else "direct")
-    body = kind if kind in ("deep", "cnn") else "paper"
-    architecture = Architecture(colours=3, channels=16, body=body, poses=kind != "classifier")
-    return build_objective(architecture, stores[0], 0), stores[0].split("train")
+    preset = {"deep": "deep", "cnn": "cnn", "classifier": "sabour"}.get(kind, "default")
+    return objective_for(stores[0], channels=16, preset=preset), stores[0].split("train")
 
 
 class OnlyOnTheDevice(TorchDispatchMode):

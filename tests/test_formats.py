@@ -9,7 +9,7 @@ import pytest
 
 from capsnet import TrainConfig, train
 from posecore import Store
-from posecore.runs import VERSION
+from posecore.run_versions import VERSION
 from support import refusal, run_json
 
 ARCHIVES = sorted((Path(__file__).parent / "fixtures").glob("*.zip"))

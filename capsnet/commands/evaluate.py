@@ -1,20 +1,22 @@
 """The `evaluate` command."""
 
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from capsnet.commands.held_out import default_folder, look_at, open_data
+from capsnet.commands.held_out import default_folder, encode_test_images, open_data, true_poses
 from capsnet.config import EvaluateConfig
-from capsnet.learning.objective import model_symmetries
 from capsnet.plots import draw_confusion, draw_curves, draw_errors
-from capsnet.trained import BATCH, Reading, TrainedCapsNet
-from objectpose.bop.dataset import is_bop
+from capsnet.trained import BATCH, PoseEncoding, TrainedCapsNet
+from objectpose.bop.dataset import BopSet, is_bop
+from objectpose.scores import Scores
 from posecore.compute.devices import keep_freed_memory
+from posecore.data.manifest import ObjectManifest
 from posecore.data.store import Store
 from posecore.drawing.mosaics import psnr_db
 from posecore.errors import explained_os_errors, require
-from posecore.geometry.rotations import unit
+from posecore.geometry.pose import RigidPose
 from posecore.geometry.view_regions import region_of
 from posecore.io.console import progress
 from posecore.io.files import Json, write_json
@@ -23,96 +25,110 @@ from posecore.runs import SCORES
 from render.dataset.sweeps import yaw_and_pitch
 
 PICTURES = CURVES, CONFUSION, ERRORS = "curves.png", "confusion.png", "errors.png"
-Columns = dict[str, np.ndarray]
+BOP_LEAST_VISIBLE = 0.1
 
 
-class _PoseMeter:
-    def __init__(self, trained: TrainedCapsNet, store: Store, refine: bool) -> None:
-        self._trained, self._store, self._symmetries = trained, store, model_symmetries(trained.manifest)
-        self._refiner = None
-        if refine:
-            from objectpose.refine.refiner import Refiner
+@dataclass(frozen=True)
+class _Answers:
+    """The network's, for each test image."""
 
-            self._refiner = Refiner(trained)
-
-    def measure(self, rows: slice, reading: Reading) -> Columns:
-        trained, camera, symmetries, split = (
-            self._trained,
-            self._trained.camera,
-            self._symmetries,
-            self._store.split("test"),
-        )
-        label, rotation, scale, centre_px = (split[name][rows] for name in ("label", "rotation", "scale", "centre_px"))
-        poses, several = np.dstack([reading.rotation, reading.centre]), len(symmetries) > 1
-        if self._refiner:
-            poses = self._refiner.on_renders(split["image"][rows], reading.label * several, poses)
-        angle = np.empty(len(label))
-        for index in np.unique(label * several):
-            own = label * several == index
-            angle[own] = symmetries[index].error(poses[own, :, :3], rotation[own])
-        direction = unit(-np.einsum("nij,ni->nj", rotation, camera.rays(centre_px)))
-        if self._store.manifest["regions"] != trained.manifest["regions"]:  # The classes are the run's own regions.
-            label = region_of(direction, np.array(trained.manifest["regions"]), symmetries[0])
-        scale_error = np.abs(camera.fitting_distance / np.linalg.norm(poses[..., 3], axis=1) / scale - 1)
-        errors = {"rotation_deg": np.degrees(angle), "scale_error": scale_error}
-        return errors | {"label": label, "scale": scale, "direction": direction}
+    label: np.ndarray
+    squared_error: np.ndarray
+    """Of the reconstruction."""
+    poses: RigidPose | None
 
 
-def measure(trained: TrainedCapsNet, store: Store, *, refine: bool = False) -> Columns:
-    """Values for each test image. Those on poses are there if both the run and the data set have poses."""
-    split, parts = store.split("test"), []
-    has_poses = trained.network.architecture.poses and "rotation" in split
+def _answers(trained: TrainedCapsNet, store: Store, refine: bool) -> _Answers:
+    split = store.split("test")
+    has_poses = trained.settings.architecture.poses and "rotation" in split
     require(has_poses or not refine, "--refine needs a run and a data set that have poses.")
-    meter, count = _PoseMeter(trained, store, refine) if has_poses else None, len(split["image"])
-    with progress("Evaluating", count) as report:
-        for start in range(0, count, BATCH):
-            reading = look_at(trained, store, rows := slice(start, start + BATCH))
-            difference = trained.decode(reading.capsules, reading.label) - trained.as_seen(reading.seen)
-            part = {"estimated_label": reading.label, "squared_error": np.square(difference).mean((1, 2, 3))}
-            pose_errors = meter.measure(rows, reading) if meter and isinstance(reading, Reading) else {}
-            parts.append({"label": split["label"][rows]} | part | pose_errors)
+    if refine:
+        from objectpose.refine.refiner import Refiner
+
+        refiner = Refiner(color=trained.manifest.settings.color)
+    labels, squared_errors, poses = [], [], []
+    with progress("Evaluating", len(split["image"])) as report:
+        for start in range(0, len(split["image"]), BATCH):
+            rows = slice(start, start + BATCH)
+            encoding = encode_test_images(trained, store, rows)
+            difference = trained.decode(encoding.capsules, encoding.label) - trained.as_decoded(encoding.inputs)
+            labels.append(encoding.label)
+            squared_errors.append(np.square(difference).mean((1, 2, 3)))
+            if has_poses and isinstance(encoding, PoseEncoding):
+                found, model_of = encoding.poses, trained.manifest.model_of(encoding.label)
+                if refine:
+                    for index in np.unique(model_of):
+                        own = model_of == index
+                        images, model = split["image"][rows][own], trained.models[index]
+                        found = found.replaced(own, refiner.on_renders(images, trained.camera, model, found[own]))
+                poses.append(found)
             report(start + len(difference), "")
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def scores_of(measured: Columns) -> Json:
-    angles, scales = measured.get("rotation_deg"), measured.get("scale_error")
-    return {
-        "count": len(measured["label"]),
-        "class_accuracy": float(np.mean(measured["label"] == measured["estimated_label"])),
-        "rotation_median_deg": None if angles is None else float(np.median(angles)),
-        "rotation_mean_deg": None if angles is None else float(np.mean(angles)),
-        "accuracy_15deg": None if angles is None else float(np.mean(angles <= 15)),
-        "scale_error_median": None if scales is None else float(np.median(scales)),
-        "reconstruction_psnr_db": psnr_db(float(np.mean(measured["squared_error"]))),
-    }
+    return _Answers(np.concatenate(labels), np.concatenate(squared_errors), RigidPose.join(poses) if poses else None)
 
 
 def report_on(trained: TrainedCapsNet, store: Store, out: Path, *, refine: bool = False) -> Json:
     """Measure, and write the pictures and then the scores into `out`."""
-    measured, models = measure(trained, store, refine=refine), trained.manifest.get("models", [])
-    classes = trained.network.architecture.classes
-    names = [model["name"] for model in models] if len(models) > 1 else list(map(str, range(classes)))
+    answers, labels = _answers(trained, store, refine), store.split("test")["label"][:]
+    scores, more = Scores(len(labels)), {}
+    if answers.poses is not None:
+        own, data, truth = trained.manifest, store.manifest_of(ObjectManifest), true_poses(store, slice(None))
+        rotation_deg = own.rotation_errors_deg(answers.poses.rotation, truth.rotation, labels)
+        scale_error = np.abs(truth.distance / answers.poses.distance - 1)
+        scores = Scores.of_poses(rotation_deg, scale_error)
+        if data.regions != own.regions:  # The classes are the run's own regions.
+            labels = region_of(truth.view_direction, np.array(own.regions), own.models[0].symmetry)
+        yaw, pitch = yaw_and_pitch(truth.view_direction, data.settings.sweep.up)
+        draw_errors(rotation_deg, scale_error, yaw, pitch, store.split("test")["scale"][:], out / ERRORS)
+        if trained.settings.box_crop:
+            more["boxes_given"] = True
     draw_curves(trained.run.metrics(), out / CURVES)
-    draw_confusion(measured["label"], measured["estimated_label"], names, out / CONFUSION)
-    if "direction" in measured:
-        yaw, pitch = yaw_and_pitch(measured["direction"], store.manifest["settings"]["sweep"]["up"])
-        draw_errors(measured["rotation_deg"], measured["scale_error"], yaw, pitch, measured["scale"], out / ERRORS)
-    scores = scores_of(measured) | ({"boxes_given": True} if trained.takes_boxes and "direction" in measured else {})
-    write_json(out / SCORES, scores)
-    return scores
+    draw_confusion(labels, answers.label, trained.class_names, out / CONFUSION)
+    scores = replace(
+        scores,
+        class_accuracy=float(np.mean(labels == answers.label)),
+        reconstruction_psnr_db=psnr_db(float(answers.squared_error.mean())),
+    )
+    result = asdict(scores) | more
+    write_json(out / SCORES, result)
+    return result
+
+
+def _evaluate_on_bop(config: EvaluateConfig, data: BopSet) -> Json:
+    from capsnet.estimator import PoseEstimator
+    from objectpose.bop.evaluation import OVERLAYS, BopEvaluation
+
+    estimator = PoseEstimator(config.run)
+    trained, least = estimator.trained, BOP_LEAST_VISIBLE if config.min_visible is None else config.min_visible
+    regions = np.array(trained.manifest.regions) if trained.manifest.regions else None
+    evaluation = BopEvaluation(data, trained.models, config.object, least, regions)
+    words = ["on", data.name, *map(str, sorted(evaluation.matches)[:4]), f"visible{100 * least:g}"]
+    if not data.split.startswith("test"):
+        words.append(data.split)
+    if config.sensor:
+        words.append(config.sensor)
+    if config.refine:
+        words.append("refined")
+    with results_folder(config, [SCORES, OVERLAYS, data.results_name], trained.results_home / "-".join(words)) as out:
+        scores = evaluation.run(
+            lambda observation, box, model: estimator.estimate(
+                observation, box, refine=config.refine, model=model.name
+            ),
+            out,
+        )
+    return scores | {"results": str(out / data.results_name), "pictures": str(out)}
 
 
 @explained_os_errors()
 def evaluate(config: EvaluateConfig) -> Json:
     keep_freed_memory(everything=True)
     if config.data and is_bop(Path(config.data)):
-        from objectpose.bop.evaluation import evaluate_bop
-
-        return evaluate_bop(config, Path(config.data))
+        return _evaluate_on_bop(config, BopSet(Path(config.data), config.sensor))
     trained = TrainedCapsNet(config.run)
     store = open_data(trained, config.data)
-    require(config.object is None and config.min_visible is None, "--object and --min-visible are only for BOP data.")
+    require(
+        config.object is None and config.min_visible is None and config.sensor is None,
+        "--object, --min-visible and --sensor are only for BOP data.",
+    )
     default = default_folder(trained, store) / ("refined" if config.refine else "")
     with results_folder(config, [SCORES, *PICTURES], default) as out:
         return report_on(trained, store, out, refine=config.refine) | {"pictures": str(out)}

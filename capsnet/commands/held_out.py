@@ -2,25 +2,31 @@
 
 from pathlib import Path
 
-from capsnet.trained import BUNDLED_RUN, Boxed, Look, TrainedCapsNet
-from posecore.data.idx import IDX_KIND, open_data_set
+from capsnet.trained import BUNDLED_RUN, Encoding, TrainedCapsNet
+from posecore.data.idx import open_data_set
+from posecore.data.manifest import IdxManifest, ObjectManifest
 from posecore.data.store import Store
 from posecore.errors import require
+from posecore.geometry.pose import RigidPose
 from posecore.io.files import asset
-from posecore.runs import data_identity
 from render.config import RenderConfig
 
 BUNDLED_IMAGES = 7000
 
 
-def look_at(trained: TrainedCapsNet, store: Store, rows: slice) -> Look:
-    """At test images. A network that takes boxes gets the true ones, as it would from a detector."""
+def true_poses(store: Store, rows: slice) -> RigidPose:
+    """Of test images."""
+    split, camera = store.split("test"), store.manifest_of(ObjectManifest).settings.camera
+    distance = camera.fitting_distance / split["scale"][rows]
+    return RigidPose(split["rotation"][rows], camera.rays(split["centre_px"][rows]) * distance[:, None])
+
+
+def encode_test_images(trained: TrainedCapsNet, store: Store, rows: slice) -> Encoding:
+    """A network that takes boxes gets the true ones, as it would from a detector."""
     split = store.split("test")
-    if not (trained.takes_boxes and "rotation" in split):
-        return trained.look(split["image"][rows])
-    distance = trained.camera.fitting_distance / split["scale"][rows]
-    centre = trained.camera.rays(split["centre_px"][rows]) * distance[:, None]
-    return trained.read(split["image"][rows], Boxed(split["label"][rows], split["rotation"][rows], centre))
+    if not (trained.settings.box_crop and "rotation" in split):
+        return trained.encode(split["image"][rows])
+    return trained.read(split["image"][rows], trained.box_corners(split["label"][rows], true_poses(store, rows)))
 
 
 def _rendered_again(trained: TrainedCapsNet) -> Store:
@@ -36,24 +42,32 @@ def open_data(trained: TrainedCapsNet, folder: Path | None) -> Store:
     """The run's own data set, or another whose labels mean the same."""
     if folder is None:
         return _rendered_again(trained) if trained.results_home != trained.run.folder else trained.run.training_data()
-    store, classes = open_data_set(folder), trained.network.architecture.classes
-    if IDX_KIND in (store.manifest["kind"], trained.manifest["kind"]):
-        shape, own = (tuple(each["fields"]["image"]["shape"]) for each in (store.manifest, trained.manifest))
-        require(shape == own, f"{folder} has images of shape {shape}, and {trained.run.folder} reads {own}.")
-        require(store.manifest["settings"]["classes"] <= classes, f"{folder} has more classes than {classes}.")
-        return store
-    for key, what in (("models", "other models"), ("camera", "another size or camera"), ("color", "other colours")):
-        require(
-            store.manifest["settings"].get(key) == trained.manifest["settings"][key],
-            f"{folder} has {what} than the data that {trained.run.folder} was trained on. Render it with the same.",
+    store = open_data_set(folder)
+    theirs, own = store.manifest, trained.run.manifest
+    if isinstance(theirs, ObjectManifest) and isinstance(own, ObjectManifest):
+        for key, what in (("models", "other models"), ("camera", "another size or camera"), ("color", "other colours")):
+            require(
+                getattr(theirs.settings, key) == getattr(own.settings, key),
+                f"{folder} has {what} than the data that {trained.run.folder} was trained on. Render it with the same.",
+            )
+    else:
+        data = theirs if isinstance(theirs, IdxManifest) else store.manifest_of(ObjectManifest)
+        shape, own_shape, classes = (
+            data.fields["image"].shape,
+            own.fields["image"].shape,
+            trained.settings.architecture.classes,
         )
-    require(store.manifest["splits"]["test"], f"{folder} has no test images. Render it with a higher --count.")
+        require(
+            shape == own_shape, f"{folder} has images of shape {shape}, and {trained.run.folder} reads {own_shape}."
+        )
+        require(data.settings.classes <= classes, f"{folder} has more classes than {classes}.")
+    require(theirs.splits["test"], f"{folder} has no test images. Render it with a higher --count.")
     return store
 
 
 def default_folder(trained: TrainedCapsNet, store: Store) -> Path:
     """Results on another data set do not take the place of the run's own."""
-    identity = data_identity(store)
-    if identity == trained.run.description["settings"]["data"]:
+    identity = store.manifest.identity
+    if identity == trained.settings.data:
         return trained.results_home
     return trained.results_home / f"on-{store.folder.resolve().name}-{identity[:6]}"

@@ -1,44 +1,53 @@
 """The `predict` command."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from capsnet.config import PredictConfig
-from capsnet.estimator import Pose, PoseEstimator
+from capsnet.estimator import PoseEstimator
+from objectpose.detection import Box, NoAnswerError, require_in_image
+from objectpose.observation import Observation
 from objectpose.overlay import overlay
+from objectpose.pose import Pose
 from posecore.compute.devices import keep_freed_memory
 from posecore.drawing.mosaics import save_png
 from posecore.errors import PosewrightError, explained_os_errors
-from posecore.geometry.camera import Camera
 from posecore.io.console import progress, say
 from posecore.io.files import Json, write_json
 from posecore.io.input_files import distinct_stems, find_files
-from posecore.io.photographs import SUFFIXES, read_photograph
+from posecore.io.photographs import SUFFIXES
 from posecore.io.result_folders import results_folder
 
 POSES = "poses.json"
-USUAL_OFF_CENTRE = 0.1
 
 
-def _doubt(camera: Camera) -> Json:
-    """The principal point of a cropped image may be anywhere, so this cannot be an error."""
-    if max(abs(camera.cx / camera.width - 0.5), abs(camera.cy / camera.height - 0.5)) < USUAL_OFF_CENTRE:
-        return {}
-    return {
-        "doubt": f"These intrinsics look like those of a {2 * camera.cx:.0f}x{2 * camera.cy:.0f} image, and this is "
-        f"{camera.width}x{camera.height} when upright. Unless it was cropped, scale or turn them to match."
-    }
+def _poses(estimator: PoseEstimator, observation: Observation, config: PredictConfig) -> tuple[list[Pose], list[str]]:
+    """A pose for each box, in their order, and why any has none."""
+    boxes = [Box(*numbers) for numbers in config.box]
+    for box in boxes:
+        require_in_image(box, observation)
+    poses, reasons = [], []
+    searches: Sequence[Box | None] = boxes if boxes else [None]
+    for each in searches:
+        try:
+            poses.append(estimator.estimate(observation, each, refine=config.refine, model=config.model))
+        except NoAnswerError as error:
+            reasons.append(f"Box {' '.join(f'{value:g}' for value in each)}: {error}" if each else str(error))
+    return poses, reasons
 
 
-def _entry(pose: Pose) -> Json:
-    camera, known = pose.camera, pose.translation is not None
-    return {
-        "model": pose.model,
-        "rotation": pose.rotation.tolist(),
-        "translation": None if pose.translation is None else pose.translation.tolist(),
-        "confidence": round(pose.confidence, 4),
-        "box": list(pose.box),
-        "intrinsics": [camera.fx, camera.fy, camera.cx, camera.cy] if known else None,
-    } | ({} if pose.likeness is None else {"likeness": round(pose.likeness, 4)})
+def _entry(estimator: PoseEstimator, observation: Observation, config: PredictConfig, overlay_path: Path) -> Json:
+    poses, reasons = _poses(estimator, observation, config)
+    entry: Json = max(poses, key=lambda pose: pose.confidence).to_json() if poses else {}
+    entry["instances"] = [pose.to_json() for pose in poses]
+    if reasons:
+        entry["reason"] = " ".join(reasons)
+    if observation.doubt:
+        entry["doubt"] = observation.doubt
+    if poses and not config.no_overlay:
+        save_png(overlay(observation.pixels, poses), overlay_path)
+        entry["overlay"] = str(overlay_path)
+    return entry
 
 
 @explained_os_errors()
@@ -46,23 +55,20 @@ def predict(config: PredictConfig) -> list[Json]:
     """An entry for each image. Among several, one that cannot be used gets a reason, and the others go on."""
     keep_freed_memory()
     images, estimator = find_files(config.images, SUFFIXES, "pictures"), PoseEstimator(config.run)
+    estimator.model_index(config.model)
     entries: list[Json] = []
+    reasons = []
     results = results_folder(config, [POSES, "*-overlay.png"], Path("predictions"), numbered=True)
     with results as out, progress("Predicting", len(images), visible=len(images) > 1) as done:
         for path, name in zip(images, distinct_stems(images), strict=True):
-            entry: Json = {"file": str(path), "rotation": None, "translation": None}
+            entry: Json = {"file": str(path), "rotation": None, "translation": None, "instances": []}
             try:
-                photograph = read_photograph(path)
-                pose = estimator(photograph, config.box, config.intrinsics, refine=config.refine, model=config.model)
-                entry |= _entry(pose) | _doubt(pose.camera)
-                if not config.no_overlay:
-                    entry["overlay"] = str(picture := out / f"{name}-overlay.png")
-                    save_png(overlay(photograph.pixels, pose, estimator.models[pose.model].sketch), picture)
+                entry |= _entry(estimator, Observation.of(path, config.intrinsics), config, out / f"{name}-overlay.png")
             except PosewrightError as error:
                 entry["reason"] = str(error) if str(path) in str(error) else f"{path}: {error}"
+                reasons.append(entry["reason"])
             entries.append(entry)
             done(len(entries), "")
-        reasons = [entry["reason"] for entry in entries if "reason" in entry]
         if len(reasons) == len(entries):
             raise PosewrightError(reasons[0])
         write_json(out / POSES, entries)

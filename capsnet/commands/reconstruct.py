@@ -3,11 +3,11 @@
 import numpy as np
 from PIL import Image
 
-from capsnet.commands.held_out import default_folder, look_at, open_data
+from capsnet.commands.held_out import default_folder, encode_test_images, open_data
 from capsnet.config import ReconstructConfig
 from capsnet.network.model import CAPSULE_WIDTH
-from capsnet.trained import Look, TrainedCapsNet
-from posecore.data.idx import IDX_KIND
+from capsnet.trained import Encoding, TrainedCapsNet
+from posecore.data.manifest import ObjectManifest
 from posecore.data.store import Store
 from posecore.drawing.mosaics import mosaic, save_animation, save_png
 from posecore.errors import PosewrightError, explained_os_errors
@@ -31,19 +31,21 @@ def _bytes(images: np.ndarray) -> np.ndarray:
 def _decoded(trained: TrainedCapsNet, capsules: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """After training in clutter, the decoder draws a faint average over lights and backgrounds."""
     images = trained.decode(capsules, labels)
-    if trained.takes_boxes:
+    if trained.settings.box_crop:
         images = np.interp(images, np.quantile(images, (0.01, 0.999)), (0, 1))
     return _bytes(images)
 
 
-def _pairs(trained: TrainedCapsNet, look: Look) -> tuple[np.ndarray, np.ndarray]:
-    return _bytes(trained.as_seen(look.seen)), _decoded(trained, look.capsules, look.label)
+def _pairs(trained: TrainedCapsNet, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
+    return _bytes(trained.as_decoded(encoding.inputs)), _decoded(trained, encoding.capsules, encoding.label)
 
 
-def originals_above_reconstructions(trained: TrainedCapsNet, look: Look) -> Image.Image:
-    count = len(look.capsules)
+def originals_above_reconstructions(trained: TrainedCapsNet, encoding: Encoding) -> Image.Image:
+    count = len(encoding.capsules)
     columns = min(COLUMNS, count)
-    rows = [each[: count // columns * columns].reshape(-1, columns, *each.shape[1:]) for each in _pairs(trained, look)]
+    rows = [
+        each[: count // columns * columns].reshape(-1, columns, *each.shape[1:]) for each in _pairs(trained, encoding)
+    ]
     return mosaic(np.stack(rows, 1).reshape(-1, *rows[0].shape[2:]), columns)
 
 
@@ -59,13 +61,13 @@ def turntable_images(store: Store) -> np.ndarray:
     """The first model turning about its up axis; without OpenGL, the stored images nearest to that."""
     from render.dataset.samples import Sampler
 
-    sweep = Sweep(**store.manifest["settings"]["sweep"])
-    views, scale = sweep.turntable(FRAMES)
+    manifest = store.manifest_of(ObjectManifest)
+    views, scale = Sweep(manifest.settings.sweep).turntable(FRAMES)
     try:
-        return Sampler(store.folder, store.manifest).draw_views(0, views, scale)
+        return Sampler(store.folder, manifest).draw_views(0, views, scale)
     except PosewrightError as error:
         say(f"The turntable uses the nearest stored images. {error}")
-    split, step = store.split("train"), len(store.manifest["models"])
+    split, step = store.split("train"), len(manifest.models)
     rotations = split["rotation"][: MOST_CANDIDATES * step : step]
     return split["image"][np.array([step * angle_between(rotations, view).argmin() for view in views])]
 
@@ -75,11 +77,11 @@ def reconstruct(config: ReconstructConfig) -> Json:
     trained = TrainedCapsNet(config.run)
     store = open_data(trained, config.data)
     with results_folder(config, PICTURES, default_folder(trained, store)) as out:
-        look = look_at(trained, store, slice(COLUMNS * ROWS))
-        save_png(originals_above_reconstructions(trained, look), out / RECONSTRUCTIONS)
-        save_png(dimension_sweep(trained, look.capsules), out / DIMENSIONS)
-        if store.manifest["kind"] == IDX_KIND:
+        encoding = encode_test_images(trained, store, slice(COLUMNS * ROWS))
+        save_png(originals_above_reconstructions(trained, encoding), out / RECONSTRUCTIONS)
+        save_png(dimension_sweep(trained, encoding.capsules), out / DIMENSIONS)
+        if not isinstance(store.manifest, ObjectManifest):
             return {name.partition(".")[0]: str(out / name) for name in (RECONSTRUCTIONS, DIMENSIONS)}
-        frames = np.stack(_pairs(trained, trained.look(turntable_images(store))), 1)
+        frames = np.stack(_pairs(trained, trained.encode(turntable_images(store))), 1)
         save_animation([mosaic(pair, 2, tile_pixels=224) for pair in frames], out / TURNTABLE)
     return {name.partition(".")[0]: str(out / name) for name in PICTURES}

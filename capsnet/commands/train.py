@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +12,15 @@ import torch
 from capsnet.commands import evaluate as evaluation
 from capsnet.commands import reconstruct as reconstruction
 from capsnet.config import MOST_PRESET_EPOCHS, PRESETS, SMALLEST_IMAGE, Preset, TrainConfig
+from capsnet.learning.crops import BoxCrop, suits_crops
 from capsnet.learning.objective import ClassObjective, PoseObjective, network_input
 from capsnet.network.model import Architecture, build_network
-from capsnet.trained import KIND, TrainedCapsNet
+from capsnet.run_settings import RUN_KIND, CapsNetRunSettings
+from capsnet.trained import TrainedCapsNet
 from posecore.config import Recipe
-from posecore.data.idx import IDX_KIND, open_data_set
+from posecore.data.idx import open_data_set
 from posecore.data.loader import Loader
+from posecore.data.manifest import IdxManifest, ObjectManifest
 from posecore.data.store import Store
 from posecore.data.writer import SOURCE
 from posecore.errors import explained_os_errors, require
@@ -41,7 +44,7 @@ def train(config: TrainConfig) -> Json:
 
 
 def find_data(config: TrainConfig) -> Path:
-    if found := config.data or find_data_set("objects"):
+    if found := config.data or find_data_set(ObjectManifest):
         return Path(found)
     from render.commands.render import render_dataset
     from render.meshes.loading import bundled_models
@@ -51,19 +54,18 @@ def find_data(config: TrainConfig) -> Path:
 
 
 def choose_preset(config: TrainConfig, store: Store) -> Preset:
-    if store.manifest["kind"] == IDX_KIND:
+    if isinstance(store.manifest, IdxManifest):
         require(
             config.preset in ("auto", "sabour"),
             f"{store.folder} holds IDX files, which have classes but no poses. Use --preset sabour.",
         )
         return PRESETS["sabour"]
-    store.require_kind("objects")
-    fitting = "deep" if store.manifest["settings"]["randomize"] else "default"
+    fitting = "deep" if store.manifest_of(ObjectManifest).settings.randomize else "default"
     return PRESETS[fitting if config.preset == "auto" else config.preset]
 
 
-def choose_architecture(config: TrainConfig, preset: Preset, manifest: Json) -> Architecture:
-    height, width, *colours = manifest["fields"]["image"]["shape"]
+def choose_architecture(config: TrainConfig, preset: Preset, manifest: ObjectManifest | IdxManifest) -> Architecture:
+    height, width, *colours = manifest.fields["image"].shape
     if preset.body == "paper":
         native = height == width and SMALLEST_IMAGE <= width <= LARGEST_NATIVE_IMAGE
         size = width if native else Architecture.image_size
@@ -72,11 +74,12 @@ def choose_architecture(config: TrainConfig, preset: Preset, manifest: Json) -> 
     architecture = Architecture(
         image_size=config.image_size or size,
         colours=colours[0] if colours else 1,
-        classes=manifest["settings"]["classes"],
+        classes=manifest.settings.classes,
         channels=config.channels or preset.channels,
         routing_passes=config.routing_passes,
         body=preset.body,
         poses=preset.poses,
+        pose_heads=len(manifest.models) if preset.poses and isinstance(manifest, ObjectManifest) else 1,
     )
     require(
         architecture.transform_values <= MAX_TRANSFORM_VALUES,
@@ -96,39 +99,52 @@ def choose_recipe(config: TrainConfig, preset: Preset, samples: int) -> Recipe:
     return config.adjust(recipe)
 
 
-def build_objective(architecture: Architecture, store: Store, seed: int) -> ClassObjective | PoseObjective:
+def choose_settings(config: TrainConfig, store: Store) -> CapsNetRunSettings:
+    preset = choose_preset(config, store)
+    manifest = store.manifest if isinstance(store.manifest, IdxManifest) else store.manifest_of(ObjectManifest)
+    require(manifest.splits["test"], f"{store.folder} has no test images. Render it with a higher --count.")
+    in_clutter = (
+        isinstance(manifest, ObjectManifest) and manifest.settings.randomize and suits_crops(manifest.settings.camera)
+    )
+    return CapsNetRunSettings(
+        **vars(choose_recipe(config, preset, manifest.splits["train"])),
+        data=manifest.identity,
+        seed=config.seed,
+        architecture=choose_architecture(config, preset, manifest),
+        box_crop=BoxCrop() if in_clutter and preset.body != "paper" else None,
+    )
+
+
+def build_objective(settings: CapsNetRunSettings, store: Store) -> ClassObjective | PoseObjective:
+    architecture = settings.architecture
     with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
+        torch.manual_seed(settings.seed)
         network = build_network(architecture)
     images = store.split("train")["image"]
     some = images[np.arange(min(len(images), 256, 1 + 2**24 // int(np.prod(images.shape[1:]))))]
     network.start_decoder_at(network_input(torch.from_numpy(some), architecture.drawn_size).mean(0))
-    return PoseObjective(network, store) if architecture.poses else ClassObjective(network)
+    return PoseObjective(network, store, settings.box_crop) if architecture.poses else ClassObjective(network)
 
 
 def _train(config: TrainConfig, world: World) -> Json:
     store = open_data_set(world.on_leader(partial(find_data, config)))
-    splits, preset = store.manifest["splits"], choose_preset(config, store)
-    require(splits["test"], f"{store.folder} has no test images. Render it with a higher --count.")
-    architecture = choose_architecture(config, preset, store.manifest)
-    recipe = choose_recipe(config, preset, splits["train"])
+    settings, splits = choose_settings(config, store), store.manifest.splits
     folder = Path(config.out or Path("runs", store.folder.resolve().name))
-    settings = {"architecture": asdict(architecture), **asdict(recipe), "seed": config.seed}
     outputs = [MESHES, *evaluation.PICTURES, *reconstruction.PICTURES]
 
     def fit(run: Run) -> None:
-        objective = build_objective(architecture, store, config.seed)
+        objective = build_objective(settings, store)
         training, validation = (
             Loader({name: store.split(split)[name] for name in objective.fields}, world.device, rows)
             for split, rows in (("train", None), ("test", np.arange(min(splits["test"], VALIDATION_SAMPLES))))
         )
-        Trainer(objective, recipe, config, world).fit(run, training, validation)
+        Trainer(objective, settings, config, world).fit(run, training, validation)
 
     @contextmanager
     def claim() -> Iterator[Run]:
-        with claim_run(folder, KIND, settings, store, outputs, overwrite=config.overwrite) as run:
-            if architecture.poses:
-                copy_models(store.folder / SOURCE, store.manifest, folder / MESHES)
+        with claim_run(folder, RUN_KIND, settings, store, outputs, overwrite=config.overwrite) as run:
+            if settings.architecture.poses:
+                copy_models(store.folder / SOURCE, store.manifest_of(ObjectManifest).models, folder / MESHES)
             yield run
 
     return finish_run(

@@ -9,14 +9,13 @@ from torch.nn import functional as F
 
 from capsnet.learning import augmentation, crops
 from capsnet.learning.losses import margin_loss, reconstruction_loss, rotation_loss, soft_norm
-from capsnet.network.model import Architecture, Network, ParameterGroups
+from capsnet.learning.placement import Placement
+from capsnet.network.model import Network, ParameterGroups
 from posecore.compute.devices import without_autocast
 from posecore.data.loader import Batch, unit_images
+from posecore.data.manifest import ObjectManifest
 from posecore.data.store import Store
 from posecore.data.writer import SOURCE
-from posecore.geometry.camera import Camera
-from posecore.geometry.symmetry import Symmetry
-from posecore.io.files import Json
 from posecore.training.trainer import Objective
 from render.models.object_model import stored_models
 
@@ -35,25 +34,6 @@ def resized(images: Tensor, size: int) -> Tensor:
     if images.shape[-2:] == (size, size):
         return images
     return F.interpolate(images, (size, size), mode="bilinear", antialias=True).clamp(0, 1)
-
-
-def model_symmetries(manifest: Json) -> list[Symmetry]:
-    return [Symmetry.from_json(model["symmetry"]) for model in manifest["models"]]
-
-
-def takes_boxes(architecture: Architecture, manifest: Json) -> bool:
-    """Whether the network is trained on crops around boxes. They need a square, centred camera."""
-    if architecture.body == "paper":
-        return False
-    camera = Camera(**manifest["settings"]["camera"])
-    centred = np.allclose((camera.width, camera.cx, camera.cy, camera.fx), (camera.height, *camera.middle, camera.fy))
-    return centred and manifest["settings"]["randomize"]
-
-
-def covers_every_roll(manifest: Json) -> bool:
-    """Whether an image that is turned about its middle is like the others. Under one fixed light, it is not."""
-    roll = manifest["settings"]["sweep"]["ranges"]["roll"]
-    return bool(manifest["settings"]["randomize"] and roll[:2][-1] - roll[0] >= 360)
 
 
 class ClassObjective(Objective):
@@ -101,19 +81,23 @@ class PoseObjective(Objective):
     middle: Tensor
     extent: Tensor
 
-    def __init__(self, network: Network, store: Store) -> None:
+    def __init__(self, network: Network, store: Store, box_crop: crops.BoxCrop | None) -> None:
         super().__init__()
-        self.network, manifest = network, store.manifest
-        self._weights = WEIGHTS | ({"margin": MARGIN_WEIGHT_FOR_MODELS} if len(manifest["models"]) > 1 else {})
-        self._varied = manifest["settings"]["randomize"] and network.architecture.body != "paper"
-        self._rolls, self._boxed = covers_every_roll(manifest), takes_boxes(network.architecture, manifest)
+        manifest = store.manifest_of(ObjectManifest)
+        self.network = network
+        self._box_crop = box_crop
+        self._camera = camera = manifest.settings.camera
+        self._rolls = manifest.settings.covers_every_roll
+        self._varied = manifest.settings.randomize and network.architecture.body != "paper"
+        self._weights = dict(WEIGHTS)
+        if len(manifest.models) > 1:
+            self._weights["margin"] = MARGIN_WEIGHT_FOR_MODELS
         if self._varied:  # A background cannot be drawn from a pose, and trying takes the capsules' room.
             self._weights["reconstruction"] = RECONSTRUCTION_WEIGHT_IN_CLUTTER
-        self._camera = camera = Camera(**manifest["settings"]["camera"])
-        models = stored_models(store.folder / SOURCE, manifest)
+        models = stored_models(store.folder / SOURCE, manifest.models)
         constants = {
             "observable": padded([model.symmetry.observable for model in models]),
-            "outline": padded([model.sketch.outline for model in models]) if self._boxed else [],
+            "outline": padded([model.sketch.outline for model in models]) if box_crop else [],
             "middle": camera.middle,
             "extent": (camera.width, camera.height),
         }
@@ -125,19 +109,19 @@ class PoseObjective(Objective):
 
     def draw_augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         lighting = augmentation.draw_lighting(random, count) if self._varied else {}
-        return lighting | (crops.draw_boxes(random, count, any_roll=self._rolls) if self._boxed else {})
+        return lighting | (crops.draw_boxes(random, count, any_roll=self._rolls) if self._box_crop else {})
 
-    def _examples(self, batch: Batch) -> tuple[Tensor, crops.Placement]:
+    def _examples(self, batch: Batch) -> tuple[Tensor, Placement]:
         """Images and their labels, with the step's changes."""
         images, size, camera = unit_images(batch["image"]), self.network.architecture.image_size, self._camera
         rotation, offset = batch["rotation"].float(), (batch["centre_px"] - self.middle) / self.extent
         if (roll := batch.get("roll")) is not None:
             rotation, offset = roll @ rotation, (roll[:, :2, :2] * offset[:, None]).sum(-1)
-        pose, window = (rotation, offset, batch["scale"]), None
-        if self._boxed:
-            outline = _of_each(self.outline, batch["label"])
-            window = crops.Window.around(camera, outline, pose, batch.get("slack", 0.0), batch.get("whole"))
-            images, pose = window.cut(resized(images, min(camera.width, 2 * size)), size, roll), window.labels(*pose)
+        pose, window = Placement(rotation, offset, batch["scale"]), None
+        if self._box_crop:
+            corners = crops.outline_boxes(camera, _of_each(self.outline, batch["label"]), pose)
+            window = crops.Window.around(camera, self._box_crop, corners, batch.get("slack", 0.0), batch.get("whole"))
+            images, pose = window.cut(resized(images, min(camera.width, 2 * size)), size, roll), window.labels(pose)
         images = resized(images, size)
         if "colour" in batch:
             images = augmentation.relight(images, batch["colour"], batch["shade"])
@@ -147,8 +131,8 @@ class PoseObjective(Objective):
         label = batch["label"]
         with without_autocast(label.device):
             images, (rotation, offset, scale) = self._examples(batch)
-        output = self.network(images)
-        # The true class may choose the decoder's capsule only in training.
+        # The true class may choose the pose head and the decoder's capsule only in training.
+        output = self.network(images, label if self.training else None)
         drawn = self.network.decode(output.capsules, label if self.training else output.label)
         with without_autocast(label.device):
             misplaced = torch.column_stack([output.log_scale - scale.log(), 2 * (output.offset - offset)])

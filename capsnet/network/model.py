@@ -15,7 +15,7 @@ from capsnet.network.stem import Stem, stage_sides
 from posecore.compute.devices import without_autocast
 
 PRIMARY_WIDTH, CAPSULE_WIDTH = 8, 16
-HEAD_WIDTH = 512
+HEAD_WIDTH, POSE_VALUES = 512, 12
 PIXEL_GAIN = 8
 """The first layer starts this much larger than usual, because pixels vary far less than by 1."""
 LARGEST_DRAWN, DEEP_PRIMARY_CHANNELS = 24, 128
@@ -34,6 +34,8 @@ class Architecture:
     body: Body = "paper"
     poses: bool = True
     """Without, it is a classifier and has no pose head."""
+    pose_heads: int = 1
+    """Where the classes are models, each has a last layer of its own, so that a pose is always in its frame."""
 
     @property
     def primary_channels(self) -> int:
@@ -104,7 +106,7 @@ class Network(nn.Module):
         self.head = nn.Sequential()
         if a.poses:
             hidden = nn.Linear(values, HEAD_WIDTH), nn.SiLU(), nn.Linear(HEAD_WIDTH, HEAD_WIDTH), nn.SiLU()
-            self.head = nn.Sequential(*hidden, nn.Linear(HEAD_WIDTH, 12))
+            self.head = nn.Sequential(*hidden, nn.Linear(HEAD_WIDTH, a.pose_heads * POSE_VALUES))
             # Capsule values are far below the unit variance that the usual starting weights suppose. Starting larger
             # in the layers that read them halves the error after one epoch.
             with torch.no_grad():
@@ -124,11 +126,21 @@ class Network(nn.Module):
         """Begin by drawing `image` (colours, size, size) for every input; the mean image is a good start."""
         self.get_parameter("decoder.4.bias").copy_(image.flatten().logit(eps=2e-3))
 
-    def forward(self, images: Tensor) -> Output:
+    def _pose_values(self, capsules: Tensor, label: Tensor | None) -> Tensor:
+        if not self.architecture.poses:
+            return capsules.new_zeros(capsules.shape[0], POSE_VALUES)
+        values = self.head(capsules.flatten(1))
+        if self.architecture.pose_heads == 1:
+            return values
+        label = length(capsules, -1).argmax(-1) if label is None else label
+        return values.unflatten(1, (-1, POSE_VALUES)).gather(1, label[:, None, None].expand(-1, 1, POSE_VALUES))[:, 0]
+
+    def forward(self, images: Tensor, label: Tensor | None = None) -> Output:
+        """With several models, the pose is that of model `label`, or else of the longest capsule's."""
         # Half precision would limit the head to about a quarter of a degree.
         with without_autocast(images.device, images.dtype) as dtype:
             capsules = self.capsules(images, dtype)
-            pose = self.head(capsules.flatten(1)) if self.head else capsules.new_zeros(capsules.shape[0], 12)
+            pose = self._pose_values(capsules, label)
         matrix, log_scale, offset = pose.split([9, 1, 2], -1)
         return Output(capsules, matrix.unflatten(-1, (3, 3)), log_scale[:, 0], offset)
 

@@ -4,13 +4,17 @@ The batch is the last axis here. Capsules have only 8 or 16 values, so with the 
 long contiguous rows.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 EPSILON = 1e-12
+VALUES_AT_ONCE = 2**25
+"""Larger batches are routed in parts, whose products are made again for the gradient and not kept."""
 
 
 def full_precision(values: Tensor) -> Tensor:
@@ -67,6 +71,17 @@ def route(primary: Tensor, transforms: Tensor, passes: int) -> Tensor:
     `transforms` is W (parents, 8, inputs, 16). The votes W_ij u_i are never formed: the weighted sum is
     Σ_i W_ij (c_ij u_i), and the logit b_ij is u_i · (W_ijᵀ Σ v_j), summed over the passes so far.
     """
+    at_once = max(1, VALUES_AT_ONCE // math.prod(transforms.shape[:3]))
+    if torch.compiler.is_exporting() or primary.shape[-1] <= at_once:
+        return _route(primary, transforms, passes)
+    parts = [
+        checkpoint(_route, part.contiguous(), transforms, passes, use_reentrant=False, preserve_rng_state=False)
+        for part in primary.split(at_once, -1)
+    ]
+    return torch.cat(parts, -1)
+
+
+def _route(primary: Tensor, transforms: Tensor, passes: int) -> Tensor:
     parents, _, _, width = transforms.shape
     batch = primary.shape[-1]
     matrices = transforms.view(parents, -1, width)

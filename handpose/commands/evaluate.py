@@ -7,19 +7,20 @@ import torch
 
 from handpose.config import EvaluateHandConfig
 from handpose.data.published import held_out_frames, recognise
-from handpose.data.records import CLOUD_FIELDS, KIND, fold_rows
+from handpose.data.records import CLOUD_FIELDS, fold_rows
 from handpose.data.result_files import read_rows, to_camera, write_results
 from handpose.drawing.plots import draw_curves, draw_metrics
 from handpose.estimator import HandEstimator
 from handpose.points.clouds import normalise_stored
 from handpose.skeletons import SKELETONS
-from posecore.data.store import MANIFEST, Store
+from posecore.data.manifest import MANIFEST, HandManifest, PublishedHandManifest
+from posecore.data.store import Store
 from posecore.errors import explained_os_errors, require
 from posecore.io.console import progress
 from posecore.io.depth import INTRINSICS, read_depth
 from posecore.io.files import Json, write_json
 from posecore.io.result_folders import results_folder
-from posecore.runs import SCORES
+from posecore.runs import SCORES, Run
 
 OUTPUTS = [METRICS_PLOT := "errors.png", CURVES := "curves.png", RESULTS := "predictions.txt"]
 THRESHOLDS_MM = range(5, 85, 5)
@@ -57,10 +58,9 @@ def _report_shared(
 
 def stored_estimates(estimator: HandEstimator, store: Store, split: str = "test") -> tuple[np.ndarray, np.ndarray]:
     """Estimated and true joints of the stored clouds."""
-    store.require_kind(KIND)
-    skeleton = SKELETONS[store.manifest["settings"]["skeleton"]]
+    skeleton = SKELETONS[store.manifest_of(HandManifest).settings.skeleton]
     require(skeleton.left == estimator.skeleton.left, "The run is for the other hand. Give --data the original frames.")
-    split, rows = fold_rows(store.manifest, split, estimator.run.description["settings"]["fold"])
+    split, rows = fold_rows(store.manifest, split, estimator.settings.fold)
     columns, estimates = store.split(split), []
     with progress("Evaluating", len(rows)) as done:
         for start in range(0, len(rows), BATCH):
@@ -73,12 +73,12 @@ def stored_estimates(estimator: HandEstimator, store: Store, split: str = "test"
 
 def report_on_store(estimator: HandEstimator, store: Store, out: Path, split: str = "test") -> Json:
     estimates, truth = stored_estimates(estimator, store, split)
-    return _report_shared(estimator, estimates, truth, store.manifest["settings"]["skeleton"], out, "labels")
+    return _report_shared(estimator, estimates, truth, store.manifest_of(HandManifest).settings.skeleton, out, "labels")
 
 
 def _report_on_frames(estimator: HandEstimator, source: str, root: Path, out: Path) -> Json:
     """From whole frames, with no help from the labels."""
-    frames = held_out_frames(source, root, estimator.run.description["settings"]["fold"]).present()
+    frames = held_out_frames(source, root, estimator.settings.fold).present()
     estimates = []
     with progress("Evaluating", len(frames.paths)) as done:
         for path in frames.paths:
@@ -87,6 +87,11 @@ def _report_on_frames(estimator: HandEstimator, source: str, root: Path, out: Pa
             estimates.append(hand.joints_mm)
             done(len(estimates), "")
     return _report_shared(estimator, np.array(estimates), frames.joints_mm, source, out, estimator.finder)
+
+
+def _own_data(run: Run) -> str | Path:
+    """The download that the run was trained on, or its rendered hands."""
+    return run.manifest.origin if isinstance(run.manifest, PublishedHandManifest) else run.training_data().folder
 
 
 @explained_os_errors()
@@ -106,11 +111,7 @@ def evaluate_hand(config: EvaluateHandConfig) -> Json:
     require(config.run or config.data, "Give --data or --run, or else --dataset, --labels and --predictions.")
     estimator = HandEstimator(config.run, finder=config.finder)
     estimator.voting = config.voting(estimator.voting)
-    data = Path(
-        config.data
-        or estimator.run.description["data"]["manifest"].get("origin")
-        or estimator.run.training_data().folder
-    )
+    data = Path(config.data or _own_data(estimator.run))
     with results as out:
         if (data / MANIFEST).exists():
             scores = report_on_store(estimator, Store(data), out, config.split)

@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from handpose.config import RenderHandsConfig
-from handpose.data.records import CHUNK_ROWS, KIND, Record, cloud_record, record_fields, scene_record, stacked
+from handpose.data.records import CHUNK_ROWS, Record, cloud_record, record_fields, scene_record, stacked
 from handpose.drawing.overlay import hands_contact_sheet
 from handpose.points.segmentation import SCENE_PIXELS
 from posecore.compute.workers import Workers, usable_cores
+from posecore.data.manifest import RenderedHandManifest, RenderedHandSettings
 from posecore.data.seeded import generator
 from posecore.data.shard_jobs import fill_shard, summary
 from posecore.data.writer import SOURCE, matching_manifest, publish, require_space, staging
@@ -25,8 +26,8 @@ RIG = "hand.npz"
 
 
 class HandSampler:
-    def __init__(self, folder: Path, manifest: Json, gpu: int | None) -> None:
-        self._seed = manifest["settings"]["seed"]
+    def __init__(self, folder: Path, seed: int, gpu: int | None) -> None:
+        self._seed = seed
         self._stage = HandStage(shared_context(gpu), Rig.load(folder / SOURCE / RIG), SCENE_PIXELS)
 
     def samples(self, rows: range) -> Record:
@@ -45,21 +46,27 @@ def render_hands(config: RenderHandsConfig) -> Json:
     rig = Rig.load(Path(config.hand or asset(RIG)))
     shared_context(config.gpu)  # Without OpenGL, stop before anything is written.
     digest = hashlib.sha256(b"".join(array.tobytes() for array in vars(rig).values())).hexdigest()[:16]
-    settings = {"skeleton": "rendered", "hand": digest, "count": config.count, "seed": config.seed, "shards": shards}
+    settings = RenderedHandSettings(
+        skeleton="rendered", hand=digest, count=config.count, seed=config.seed, shards=shards
+    )
     with staging(folder) as stage:
         if not (manifest := matching_manifest(folder, settings, overwrite=config.overwrite)):
             fields, test = record_fields(JOINTS), max(1, config.count // TEST_SHARE)
             require_space(folder, fields, config.count // shards)
             rig.save(stage / RIG)
-            layout = {
-                "splits": {"train": config.count - test, "test": test},
-                "shards": shards,
-                "chunk_rows": CHUNK_ROWS,
-            }
-            manifest = publish(folder, stage, {"kind": KIND, **layout, "settings": settings, "fields": fields})
+            splits = {"train": config.count - test, "test": test}
+            manifest = RenderedHandManifest(
+                splits=splits, shards=shards, chunk_rows=CHUNK_ROWS, settings=settings, fields=fields
+            )
+            publish(folder, stage, manifest)
     with Workers(config.workers or min(usable_cores(), 1 + config.count // shards // CHUNK_ROWS)) as workers:
         wrote = fill_shard(
-            folder, manifest, shard, workers, partial(HandSampler, gpu=config.gpu), overwrite=config.overwrite
+            folder,
+            manifest,
+            shard,
+            workers,
+            partial(HandSampler, folder, config.seed, config.gpu),
+            overwrite=config.overwrite,
         )
     return summary(folder, manifest, hands_contact_sheet, redraw=wrote) | {
         "seconds": round(time.perf_counter() - started, 2)

@@ -1,6 +1,6 @@
 """The `train-handpose` command: three stages, each through the shared trainer."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,16 +10,18 @@ import torch
 from handpose.commands import evaluate as evaluation
 from handpose.config import PRESETS, TrainHandConfig
 from handpose.data.preparation import prepare
-from handpose.data.records import CLOUD_FIELDS, KIND, SCENE_FIELDS, fold_rows
-from handpose.estimator import RUN_KIND, HandEstimator, build_network
+from handpose.data.records import CLOUD_FIELDS, SCENE_FIELDS, fold_rows
+from handpose.estimator import HandEstimator, build_network
 from handpose.networks.model import HandNetwork
 from handpose.networks.objectives import DetectorObjective, FieldObjective, RegressionObjective
 from handpose.points.clouds import normalise_stored
+from handpose.run_settings import RUN_KIND, HandRunSettings
 from handpose.skeletons import SKELETONS, Skeleton
 from posecore.config import Recipe
 from posecore.data.loader import Loader
+from posecore.data.manifest import MANIFEST, SPLITS, HandManifest
 from posecore.data.seeded import generator
-from posecore.data.store import MANIFEST, SPLITS, Store
+from posecore.data.store import Store
 from posecore.errors import PosewrightError, explained_os_errors, require
 from posecore.io.files import Json, remove
 from posecore.runs import STAGES, WEIGHTS, Run, Stage, claim_run, find_data_set
@@ -39,7 +41,7 @@ def train_handpose(config: TrainHandConfig) -> Json:
 
 
 def _find_store(config: TrainHandConfig) -> Path:
-    data = config.data or find_data_set(KIND)
+    data = config.data or find_data_set(HandManifest)
     if data is None:
         raise PosewrightError("There is no hand data set under datasets/. Run `render-hands`, or give --data.")
     return Path(data) if (Path(data) / MANIFEST).exists() else prepare(Path(data))
@@ -62,27 +64,29 @@ def choose_stages(config: TrainHandConfig) -> dict[str, Recipe]:
     return {name: recipe for name, recipe in stages.items() if recipe.epochs}
 
 
-def choose_settings(config: TrainHandConfig, source: str) -> Json:
+def choose_settings(config: TrainHandConfig, manifest: HandManifest) -> HandRunSettings:
+    source = manifest.settings.skeleton
     require(config.fold is None or source == "msra", "--fold is only for MSRA. Leave it out.")
     require(config.fold is not None or source != "msra", "MSRA has nine folds. Choose one with --fold 0 to --fold 8.")
     preset = PRESETS[config.preset]
     modules = 1 if config.method == "regression" else config.modules
-    return {
-        "skeleton": source,
-        "architecture": asdict(replace(preset.architecture, modules=modules, method=config.method)),
-        "voting": asdict(preset.voting),
-        "stages": {name: asdict(recipe) for name, recipe in choose_stages(config).items()},
-        "vote_weight": preset.vote_weight,
-        "augment": PAPER_AUGMENTATION[source] if config.augment == "auto" else config.augment,
-        "fold": config.fold,
-        "seed": config.seed,
-    }
+    return HandRunSettings(
+        data=manifest.identity,
+        seed=config.seed,
+        skeleton=source,
+        architecture=replace(preset.architecture, modules=modules, method=config.method),
+        voting=preset.voting,
+        stages=choose_stages(config),
+        vote_weight=preset.vote_weight,
+        augment=PAPER_AUGMENTATION[source] if config.augment == "auto" else config.augment,
+        fold=config.fold,
+    )
 
 
-def make_objective(stage: str, network: HandNetwork, settings: Json) -> Objective:
-    skeleton, augment = SKELETONS[settings["skeleton"]], settings["augment"]
+def make_objective(stage: str, network: HandNetwork, settings: HandRunSettings) -> Objective:
+    skeleton, augment = SKELETONS[settings.skeleton], settings.augment
     if stage == "stacks":
-        return FieldObjective(network, skeleton, augment, settings["voting"]["votes"], settings["vote_weight"])
+        return FieldObjective(network, skeleton, augment, settings.voting.votes, settings.vote_weight)
     if stage == "regressor":
         return RegressionObjective(network, skeleton, augment)
     assert network.detector is not None
@@ -104,12 +108,12 @@ def _fit_poses(network: HandNetwork, loader: Loader, skeleton: Skeleton) -> None
     network.poses.fit(torch.cat(poses))
 
 
-def _train_stages(config: TrainHandConfig, world: World, run: Run, store: Store, settings: Json) -> None:
-    skeleton = SKELETONS[settings["skeleton"]]
+def _train_stages(config: TrainHandConfig, world: World, run: Run, store: Store, settings: HandRunSettings) -> None:
+    skeleton = SKELETONS[settings.skeleton]
     with torch.random.fork_rng([]):
         torch.manual_seed(config.seed)
-        network = build_network(settings, len(skeleton.names))
-    for name, recipe in choose_stages(config).items():
+        network = build_network(settings)
+    for name, recipe in settings.stages.items():
         require(
             recipe.batch_size >= 2 * world.size, "Batch norm needs two samples in each process. Raise --batch-size."
         )
@@ -140,8 +144,7 @@ def _finished_weights(stage: Stage) -> dict[str, torch.Tensor] | None:
 
 def _train(config: TrainHandConfig, world: World) -> Json:
     store = Store(world.on_leader(partial(_find_store, config)))
-    store.require_kind(KIND)
-    settings = choose_settings(config, store.manifest["settings"]["skeleton"])
+    settings = choose_settings(config, store.manifest_of(HandManifest))
     name = store.folder.resolve().name + ("" if config.fold is None else f"-fold-{config.fold}")
     folder = Path(config.out or Path("runs", name))
     return finish_run(

@@ -8,23 +8,24 @@ from pathlib import Path
 import numpy as np
 
 from handpose.data.published import MSRA_SUBJECTS, SPLIT_READERS, Frames, read_msra, recognise
-from handpose.data.records import CHUNK_ROWS, KIND, Record, cloud_record, record_fields, scene_record, stacked
+from handpose.data.records import CHUNK_ROWS, Record, cloud_record, record_fields, scene_record, stacked
 from handpose.points.segmentation import shrink
 from posecore.compute.workers import Workers, usable_cores
+from posecore.data.manifest import SPLITS, PublishedHandManifest, PublishedHandSettings
 from posecore.data.seeded import generator
 from posecore.data.shard_jobs import fill_shard
-from posecore.data.store import SPLITS, missing_shards
+from posecore.data.store import missing_shards
 from posecore.data.writer import SOURCE, matching_manifest, publish, require_space, staging
 from posecore.geometry.camera import Camera
 from posecore.io.depth import INTRINSICS, read_depth
-from posecore.io.files import Json, read_json, write_json
+from posecore.io.files import read_json, write_json
 
 PATHS, JOINTS = "frames.json", "joints_mm.npy"
 
 
 class FrameSampler:
-    def __init__(self, folder: Path, manifest: Json, root: Path) -> None:
-        self._root, self._intrinsics = root, INTRINSICS[manifest["settings"]["skeleton"]]
+    def __init__(self, folder: Path, root: Path, skeleton: str) -> None:
+        self._root, self._intrinsics = root, INTRINSICS[skeleton]
         self._paths, self._joints = read_json(folder / SOURCE / PATHS), np.load(folder / SOURCE / JOINTS)
 
     def samples(self, rows: range) -> Record:
@@ -50,25 +51,32 @@ def prepare(data: Path) -> Path:
     frames = Frames.joined(parts)
     paths = [path.relative_to(root).as_posix() for path in frames.paths]
     digest = hashlib.sha256(os.fsencode("\n".join(paths)) + frames.joints_mm.tobytes()).hexdigest()[:16]
-    folder, settings = Path("datasets", f"{name}-{digest[:6]}"), {"skeleton": name, "labels": digest}
+    folder, settings = Path("datasets", f"{name}-{digest[:6]}"), PublishedHandSettings(skeleton=name, labels=digest)
     with staging(folder) as stage:
         if not (manifest := matching_manifest(folder, settings, overwrite=False)):
             fields = record_fields(frames.joints_mm.shape[1])
             require_space(folder, fields, len(paths))
             write_json(stage / PATHS, paths)
             np.save(stage / JOINTS, frames.joints_mm)
-            layout = {"splits": splits, "shards": 1, "chunk_rows": CHUNK_ROWS, "parts": [len(p.paths) for p in parts]}
-            description = {
-                "kind": KIND,
-                **layout,
-                "origin": str(root.resolve()),
-                "settings": settings,
-                "fields": fields,
-            }
-            manifest = publish(folder, stage, description)
+            manifest = PublishedHandManifest(
+                splits=splits,
+                shards=1,
+                chunk_rows=CHUNK_ROWS,
+                settings=settings,
+                fields=fields,
+                parts=tuple(len(part.paths) for part in parts),
+                origin=str(root.resolve()),
+            )
+            publish(folder, stage, manifest)
     if missing_shards(folder, manifest):
         with Workers(min(usable_cores(), 1 + len(paths) // CHUNK_ROWS)) as workers:
             fill_shard(
-                folder, manifest, 0, workers, partial(FrameSampler, root=root), overwrite=False, label="Preparing"
+                folder,
+                manifest,
+                0,
+                workers,
+                partial(FrameSampler, folder, root, name),
+                overwrite=False,
+                label="Preparing",
             )
     return folder

@@ -3,10 +3,9 @@
 import numpy as np
 
 from handpose.points.segmentation import SCENE_PIXELS, STORED_POINTS, centre_of, normals_at, points_near, sample
+from posecore.data.manifest import Field, Manifest, PublishedHandManifest
 from posecore.geometry.camera import Camera
-from posecore.io.files import Json
 
-KIND = "hands"
 CHUNK_ROWS = 128
 CENTRE_ERROR_MM = 12.0
 """Clouds are cut around a centre that is off by about as much as a detector's, and a little nearer the camera."""
@@ -14,7 +13,7 @@ CLOUD_FIELDS, SCENE_FIELDS = ("points_mm", "normals", "centre_mm", "joints_mm"),
 Record = dict[str, np.ndarray]
 
 
-def record_fields(joints: int) -> Json:
+def record_fields(joints: int) -> dict[str, Field]:
     fields = {
         "points_mm": ("float16", (STORED_POINTS, 3)),
         "normals": ("int8", (STORED_POINTS, 3)),
@@ -23,7 +22,7 @@ def record_fields(joints: int) -> Json:
         "scene_mm": ("int16", (SCENE_PIXELS, SCENE_PIXELS)),
         "scene_joints_px": ("float32", (joints, 2)),
     }
-    return {name: {"dtype": dtype, "shape": shape} for name, (dtype, shape) in fields.items()}
+    return {name: Field(dtype, shape) for name, (dtype, shape) in fields.items()}
 
 
 def cloud_record(depth_mm: np.ndarray, camera: Camera, joints_mm: np.ndarray, random: np.random.Generator) -> Record:
@@ -42,9 +41,11 @@ def stacked(records: list[Record]) -> Record:
     return {name: np.array([record[name] for record in records]) for name in records[0]}
 
 
-def fold_rows(manifest: Json, split: str, fold: int | None) -> tuple[str, np.ndarray]:
+def fold_rows(manifest: Manifest, split: str, fold: int | None) -> tuple[str, np.ndarray]:
     """The stored split and the rows of it that serve as `split`. A fold tests on one subject of MSRA's."""
-    if manifest["settings"]["skeleton"] != "msra":
-        return split, np.arange(manifest["splits"][split])
-    subject = np.repeat(np.arange(len(manifest["parts"])), manifest["parts"])
-    return "train", np.flatnonzero((fold is None) | ((subject == fold) == (split == "test")))
+    if not (isinstance(manifest, PublishedHandManifest) and manifest.settings.skeleton == "msra"):
+        return split, np.arange(manifest.splits[split])
+    if fold is None:
+        return "train", np.arange(manifest.rows)
+    held_out = np.repeat(np.arange(len(manifest.parts)), manifest.parts) == fold
+    return "train", np.flatnonzero(held_out if split == "test" else ~held_out)

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 
 from handpose.points.segmentation import REACH_MM, centre_of
 from handpose.skeletons import SKELETONS, Skeleton
+from posecore.data.manifest import HandManifest
 from posecore.data.store import Store
 from posecore.data.writer import PREVIEW
 from posecore.drawing.mosaics import mosaic, save_png
@@ -65,7 +66,7 @@ def overlay(depth_mm: np.ndarray, hand: "Hand", skeleton: Skeleton) -> Image.Ima
 
 def hands_contact_sheet(store: Store) -> None:
     """Rows of stored clouds, each with a row of the same samples' scenes under it."""
-    split, skeleton = store.split("train"), SKELETONS[store.manifest["settings"]["skeleton"]]
+    split, skeleton = store.split("train"), SKELETONS[store.manifest_of(HandManifest).settings.skeleton]
     columns = min(8, len(split["centre_mm"]))
     rows = min(3, len(split["centre_mm"]) // columns)
     clouds, scenes, scale = [], [], SHEET_TILE / (2 * REACH_MM)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from handpose.drawing.overlay import DIGIT_COLOURS
+from handpose.run_settings import HandRunSettings
 from handpose.skeletons import DIGITS, Skeleton
 from posecore.drawing.charts import chart, draw_history
 from posecore.runs import STAGES, Run, Stage
@@ -34,7 +35,7 @@ def draw_metrics(errors_mm: np.ndarray, names: list[str], path: Path) -> None:
 
 def draw_curves(run: Run, path: Path) -> None:
     """Of the stage that trained the stacks, if the run has its log."""
-    stages = [name for name in ("stacks", "regressor") if name in run.description["settings"]["stages"]]
+    stages = [name for name in ("stacks", "regressor") if name in run.settings(HandRunSettings).stages]
     if metrics := Stage(run.folder / STAGES / stages[0]).metrics():
         draw_history(metrics, {"loss": "Loss", "error_mm": "Mean joint error (mm)"}, path)
 

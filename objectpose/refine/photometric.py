@@ -1,35 +1,24 @@
-"""Render and compare: Gauss-Newton steps on a pose, with the light and the background estimated along the way.
+"""The cue of a picture's colours: draw the model and compare, estimating the light and the background on the way.
 
 The picture is explained as the model under smooth light, in front of a background that continues its surroundings.
-What that leaves unexplained (occluders, shadows, highlights) loses its weight. A prior holds each pose near its start,
-as firmly as the picture is unclear: on a clean render it does nothing.
+What that leaves unexplained (occluders, shadows, highlights) loses its weight.
 """
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from objectpose.refine.shading import TERMS, light_basis, pose_derivatives
-from posecore.geometry.rotations import rotation_about
+from objectpose.refine.solver import Evidence
+from posecore.geometry.pose import RigidPose
 from render.drawing.surface_samples import SurfaceSampler
 
-TURN_PRIOR, MOVE_PRIOR, DEPTH_PRIOR = np.radians(6), 0.04, 0.03
-"""Standard deviations: of the rotation, of the place in radii, and of the distance as a share of it."""
 PIXELS_PER_OBSERVATION = 24.0
 """What is left unexplained is no white noise. About this many pixels make one independent error."""
 OUTLIER, HIDDEN = 2.0, 1.4
 """The weight is half at so many standard deviations: of a pixel, and of the model's surface around it."""
 BACKGROUND_BLUR = 0.04
 """As a share of the image's side."""
-
-
-@dataclass(frozen=True)
-class Schedule:
-    blurs: tuple[float, ...]
-    """One for each step, in pixels."""
-    least_noise: float
-    """As a share of white. Differences this small are never outliers."""
 
 
 @cache
@@ -69,15 +58,6 @@ def _without_light(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return light, gram[..., TERMS:, TERMS:] - shared.mT @ light
 
 
-@dataclass(frozen=True)
-class _Comparison:
-    normal: np.ndarray
-    """(n, 6, 6)"""
-    gradient: np.ndarray
-    """(n, 6)"""
-    likeness: np.ndarray
-
-
 def _edge_likeness(images: np.ndarray, drawn: np.ndarray, near: np.ndarray) -> np.ndarray:
     """The cosine between the two pictures' gradients on the model, with strong edges counting little more."""
 
@@ -89,7 +69,7 @@ def _edge_likeness(images: np.ndarray, drawn: np.ndarray, near: np.ndarray) -> n
     return (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1) + 1e-12)
 
 
-def _compare(sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, blur: float, noise: float) -> _Comparison:
+def _compare(sampler: SurfaceSampler, images: np.ndarray, poses: RigidPose, blur: float, noise: float) -> Evidence:
     count, colours = len(images), images.shape[-1]
     surface, albedo = sampler.draw(poses)
     basis = light_basis(surface, albedo, sampler.samples)
@@ -103,7 +83,13 @@ def _compare(sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, blu
     light = _without_light(_gram(flat(basis, target), covered.reshape(count, -1) ** 2))[0].astype(np.float32)
     residual = target - np.einsum("nyxck,nck->nyxc", basis, light[..., 0])[..., None]
     derivatives = pose_derivatives(
-        surface, albedo, sampler.samples, light[..., 0], background, poses[..., 3].copy(), sampler.intrinsics
+        surface,
+        albedo,
+        sampler.samples,
+        light[..., 0],
+        background,
+        np.ascontiguousarray(poses.translation),
+        sampler.intrinsics,
     )
     near = _blurred(covered, 0.8) > 0.02
     likeness = _edge_likeness(images, images - residual[..., 0], near)
@@ -124,28 +110,16 @@ def _compare(sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, blu
     whitened = np.linalg.cholesky(precision).mT[:, None] @ columns[..., TERMS:]
     products = _without_light(_gram(np.concatenate([columns[..., :TERMS], whitened], -1), weights))[1].sum(1)
     products *= stride**2 / (PIXELS_PER_OBSERVATION + 4 * blur**2)
-    return _Comparison(products[:, :6, :6], products[:, :6, 6], likeness)
+    return Evidence(products[:, :6, :6], products[:, :6, 6], likeness)
 
 
-def refine(
-    sampler: SurfaceSampler, images: np.ndarray, poses: np.ndarray, schedule: Schedule
-) -> tuple[np.ndarray, np.ndarray]:
-    """Improve poses (n, 3, 4) on bytes (n, height, width[, 3]).
+class PhotometricCue:
+    def __init__(self, sampler: SurfaceSampler, images: np.ndarray, least_noise: float) -> None:
+        """`images` are bytes (n, height, width[, 3]), one for each pose. Differences under `least_noise`, as a share
+        of white, are never outliers."""
+        self._sampler = sampler
+        self._images = images.reshape(*images.shape[:3], -1) / np.float32(255)
+        self._least_noise = least_noise
 
-    Returns the poses that were most like their images, the starts included, and that likeness, up to 1.
-    """
-    images = images.reshape(*images.shape[:3], -1) / np.float32(255)
-    deviations = np.tile([TURN_PRIOR] * 3 + [MOVE_PRIOR] * 2 + [DEPTH_PRIOR], (len(poses), 1))
-    deviations[:, 5] *= poses[:, 2, 3]
-    moved, best, most = np.zeros((len(poses), 6)), poses.copy(), np.full(len(poses), -np.inf)
-    for blur in (*schedule.blurs, 0.0):
-        seen = _compare(sampler, images, poses, blur, schedule.least_noise)
-        better = seen.likeness > most
-        best[better], most[better] = poses[better], seen.likeness[better]
-        normal, gradient = seen.normal + np.eye(6) / deviations[:, None] ** 2, seen.gradient - moved / deviations**2
-        step = np.linalg.solve(normal, gradient[..., None])[..., 0]
-        step /= np.maximum(np.abs(step / deviations).max(1, keepdims=True), 1)
-        moved += step
-        turn = rotation_about(step[:, :3], np.linalg.norm(step[:, :3], axis=1))
-        poses = np.dstack([turn @ poses[..., :3], poses[..., 3] + step[:, 3:]])
-    return best, most
+    def evidence(self, poses: RigidPose, blur_px: float) -> Evidence:
+        return _compare(self._sampler, self._images, poses, blur_px, self._least_noise)

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.data.store import MANIFEST, SPLITS, Store
+from posecore.data.manifest import MANIFEST, SPLITS, Field, IdxManifest, IdxSettings
+from posecore.data.store import Store
 from posecore.errors import require
 from posecore.io.files import damaged
 
-IDX_KIND = "images"
 MAX_BYTES = 2**32
 _BLOCK = 2**24
 _NAMES = {"train": ("train",), "test": ("t10k", "test")}
@@ -70,12 +70,11 @@ class IdxStore(Store):
             state.update(pictures.data)
             state.update(classes.data)
         self._parts = {"image": images, "label": [each.astype(np.int64) for each in labels]}
-        self.manifest = {
-            "kind": IDX_KIND,
-            "settings": {"digest": state.hexdigest()[:16], "classes": max(int(each.max()) for each in labels) + 1},
-            "splits": dict(zip(SPLITS, map(len, labels), strict=True)),
-            "fields": {"image": {"dtype": "uint8", "shape": list(shape)}, "label": {"dtype": "int64", "shape": []}},
-        }
+        self.manifest = IdxManifest(
+            settings=IdxSettings(digest=state.hexdigest()[:16], classes=max(int(each.max()) for each in labels) + 1),
+            splits=dict(zip(SPLITS, map(len, labels), strict=True)),
+            fields={"image": Field("uint8", shape), "label": Field("int64", ())},
+        )
 
 
 def open_data_set(folder: str | os.PathLike[str]) -> Store:

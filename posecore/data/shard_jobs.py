@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from posecore.compute.workers import Workers
-from posecore.data.store import Store, missing_shards, read_manifest
+from posecore.data.manifest import Manifest
+from posecore.data.store import Store, missing_shards
 from posecore.data.writer import PREVIEW, RowWriter, writing_shard
 from posecore.io.console import progress, say
 from posecore.io.files import Json, locked
@@ -22,10 +23,9 @@ _tools: tuple[Sampler, RowWriter]
 """Each worker's own."""
 
 
-def _equip(folder: Path, shard: int, make_sampler: Callable[[Path, Json], Sampler]) -> None:
+def _equip(folder: Path, manifest: Manifest, shard: int, make_sampler: Callable[[], Sampler]) -> None:
     global _tools
-    manifest = read_manifest(folder)
-    _tools = make_sampler(folder, manifest), RowWriter(folder, manifest, shard)
+    _tools = make_sampler(), RowWriter(folder, manifest, shard)
 
 
 def _make_chunk(rows: range) -> range:
@@ -36,10 +36,10 @@ def _make_chunk(rows: range) -> range:
 
 def fill_shard(
     folder: Path,
-    manifest: Json,
+    manifest: Manifest,
     shard: int,
     workers: Workers,
-    make_sampler: Callable[[Path, Json], Sampler],
+    make_sampler: Callable[[], Sampler],
     *,
     overwrite: bool,
     label: str = "Rendering",
@@ -51,7 +51,7 @@ def fill_shard(
             return False
         if state.done:
             say(f"Continuing from image {state.done:,}.")
-        workers.each([partial(_equip, folder, shard, make_sampler)] * len(workers))
+        workers.each([partial(_equip, folder, manifest, shard, make_sampler)] * len(workers))
         with progress(label, len(state.rows), state.done) as report:
             for rows in workers.map((partial(_make_chunk, rows) for rows in state.remaining_chunks()), short=True):
                 state.advance(rows)
@@ -59,9 +59,9 @@ def fill_shard(
     return True
 
 
-def summary(folder: Path, manifest: Json, draw_preview: Callable[[Store], None], *, redraw: bool) -> Json:
+def summary(folder: Path, manifest: Manifest, draw_preview: Callable[[Store], None], *, redraw: bool) -> Json:
     """What a command reports about a data set. Once all shards are in, this draws its contact sheet."""
-    result = {"data": str(folder), **manifest["splits"]}
+    result: Json = {"data": str(folder), **manifest.splits}
     if missing := missing_shards(folder, manifest):
         return result | {"missing_shards": missing}
     with locked(folder, PREVIEW, wait=True):  # Two shards may finish together.

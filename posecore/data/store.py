@@ -6,22 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from posecore.data.manifest import SPLITS, M, Manifest, read_manifest
 from posecore.errors import require
-from posecore.io.files import Json, damaged, read_versioned
+from posecore.io.files import damaged
 
-FORMAT, VERSION = "posewright-data", 1
-MANIFEST = "manifest.json"
-SPLITS = ("train", "test")
 BLOCK_BYTES = 2**24
-
-
-def read_manifest(folder: Path) -> Json:
-    require(
-        (folder / MANIFEST).is_file(),
-        f"{folder} is not a data set: it has no {MANIFEST}. Give the folder that `render` wrote.",
-    )
-    keys = ("kind", "settings", "splits", "fields", "shards", "chunk_rows")
-    return read_versioned(folder / MANIFEST, FORMAT, VERSION, keys)
 
 
 def shard_folder(folder: Path, shard: int, shards: int) -> Path:
@@ -29,21 +18,8 @@ def shard_folder(folder: Path, shard: int, shards: int) -> Path:
     return folder / f"shard-{shard}-of-{shards}"
 
 
-def shard_rows(manifest: Json, shard: int) -> range:
-    """Shards split at chunk boundaries, so a chunk holds the same rows however the work is divided."""
-    rows, step = sum(manifest["splits"].values()), manifest["chunk_rows"]
-    chunks = -(-rows // step)
-    start, stop = (min(rows, chunks * index // manifest["shards"] * step) for index in (shard, shard + 1))
-    return range(start, stop)
-
-
-def split_rows(splits: dict[str, int], name: str) -> range:
-    start = sum(splits[earlier] for earlier in SPLITS[: SPLITS.index(name)])
-    return range(start, start + splits[name])
-
-
-def missing_shards(folder: Path, manifest: Json) -> list[int]:
-    shards = manifest["shards"]
+def missing_shards(folder: Path, manifest: Manifest) -> list[int]:
+    shards = manifest.shards
     return [shard for shard in range(shards) if not shard_folder(folder, shard, shards).is_dir()]
 
 
@@ -92,31 +68,32 @@ class Store:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         self.manifest = read_manifest(self.folder)
-        shards, missing = self.manifest["shards"], missing_shards(self.folder, self.manifest)
+        shards, missing = self.manifest.shards, missing_shards(self.folder, self.manifest)
         which = f" (missing: {', '.join(f'--shard {shard}/{shards}' for shard in missing[:8])})" if shards > 1 else ""
         require(
             not missing,
             f"{self.folder} is unfinished{which}. Run the command that started it again, and it will continue.",
         )
-        self._parts = {name: [self._open(name, shard) for shard in range(shards)] for name in self.manifest["fields"]}
+        self._parts = {name: [self._open(name, shard) for shard in range(shards)] for name in self.manifest.fields}
 
     def _open(self, name: str, shard: int) -> np.ndarray:
-        path = shard_folder(self.folder, shard, self.manifest["shards"]) / f"{name}.npy"
-        field = self.manifest["fields"][name]
+        path = shard_folder(self.folder, shard, self.manifest.shards) / f"{name}.npy"
+        field = self.manifest.fields[name]
         try:
             array = np.load(path, mmap_mode="r")
         except (ValueError, EOFError, FileNotFoundError) as error:
             raise damaged(path, error) from error
-        if array.shape != (len(shard_rows(self.manifest, shard)), *field["shape"]) or array.dtype != field["dtype"]:
+        if array.shape != (len(self.manifest.shard_rows(shard)), *field.shape) or array.dtype != field.dtype:
             raise damaged(path, "its shape or type is not the manifest's")
         return np.asarray(array)
 
-    def require_kind(self, kind: str) -> None:
-        require(self.manifest["kind"] == kind, f"{self.folder} holds {self.manifest['kind']}, not {kind}.")
+    def manifest_of(self, kind: type[M]) -> M:
+        """The manifest, if the data set is of the kind that a command needs."""
+        return self.manifest.of_kind(kind, self.folder)
 
     def split(self, name: str) -> Split:
         require(name in SPLITS, f"There is no split {name!r}. Choose {' or '.join(SPLITS)}.")
-        rows = split_rows(self.manifest["splits"], name)
+        rows = self.manifest.split_rows(name)
         return {field: Column(parts, rows) for field, parts in self._parts.items()}
 
     def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:

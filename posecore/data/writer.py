@@ -1,6 +1,5 @@
 """Writing a data set so that any job may be killed at any moment and then continued."""
 
-import math
 import os
 import shutil
 import time
@@ -11,9 +10,11 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
-from posecore.data.store import FORMAT, MANIFEST, VERSION, read_manifest, shard_folder, shard_rows
+from posecore.data.manifest import MANIFEST, Field, Manifest, read_manifest, write_manifest
+from posecore.data.store import shard_folder
 from posecore.errors import require
-from posecore.io.files import Json, changed_settings, locked, read_json, remove, require_own, scratch_path, write_json
+from posecore.io.files import locked, read_json, remove, require_own, scratch_path, write_json
+from posecore.io.stored_json import changed_settings
 
 SECONDS_BETWEEN_SAVES = 1.0
 PROGRESS = "progress.json"
@@ -44,12 +45,12 @@ def staging(folder: Path) -> Iterator[Path]:
         raise
 
 
-def matching_manifest(folder: Path, settings: Json, *, overwrite: bool) -> Json | None:
+def matching_manifest(folder: Path, settings: object, *, overwrite: bool) -> Manifest | None:
     """The manifest in `folder` if it is for these settings; None if a new data set may be started there."""
     if not (folder / MANIFEST).exists():
         return None
     manifest = read_manifest(folder)
-    changes = changed_settings(manifest["settings"], settings)
+    changes = changed_settings(manifest.settings, settings)
     require(
         overwrite or not changes,
         f"{folder} holds a data set with other settings ({changes}). Choose another --out, or add --overwrite.",
@@ -57,11 +58,11 @@ def matching_manifest(folder: Path, settings: Json, *, overwrite: bool) -> Json 
     return None if changes else manifest
 
 
-def publish(folder: Path, stage: Path, description: Json) -> Json:
+def publish(folder: Path, stage: Path, manifest: Manifest) -> None:
     """Make `stage` the source of the data set in `folder`, in place of the one that was there."""
     with ExitStack() as idle:
         if (folder / MANIFEST).exists():
-            shards = read_manifest(folder)["shards"]
+            shards = read_manifest(folder).shards
             names = [shard_folder(folder, shard, shards) for shard in range(shards)]
             for name in names:
                 idle.enter_context(locked(folder, name.name))
@@ -69,10 +70,9 @@ def publish(folder: Path, stage: Path, description: Json) -> Json:
                 _discard(name)
                 remove(_unfinished(name))
             remove(folder / PREVIEW)
-        write_json(stage / MANIFEST, {"format": FORMAT, "version": VERSION, **description})
+        write_manifest(stage, manifest)
         stage.rename(scratch_path(folder / SOURCE, "ready"))
         _finish_publishing(folder)
-    return read_manifest(folder)
 
 
 def _finish_publishing(folder: Path) -> None:
@@ -85,12 +85,8 @@ def _finish_publishing(folder: Path) -> None:
         ready.rename(folder / SOURCE)
 
 
-def _row_bytes(field: Json) -> int:
-    return math.prod(field["shape"]) * np.dtype(field["dtype"]).itemsize
-
-
-def require_space(folder: Path, fields: Json, rows: int) -> None:
-    needed, free = rows * sum(map(_row_bytes, fields.values())), shutil.disk_usage(folder).free
+def require_space(folder: Path, fields: Mapping[str, Field], rows: int) -> None:
+    needed, free = rows * sum(field.row_bytes for field in fields.values()), shutil.disk_usage(folder).free
     require(
         needed < free,
         f"The data set needs {needed / 1e6:,.0f} MB, and the disk of {folder} has {free / 1e6:,.0f} MB free. "
@@ -118,19 +114,19 @@ def _discard(shard: Path) -> None:
 class RowWriter:
     """Puts rows in their place in a shard's files. Several processes may write different rows at once."""
 
-    def __init__(self, folder: Path, manifest: Json, shard: int) -> None:
-        self._first_row = shard_rows(manifest, shard).start
-        self._fields = manifest["fields"]
+    def __init__(self, folder: Path, manifest: Manifest, shard: int) -> None:
+        self._first_row = manifest.shard_rows(shard).start
+        self._fields = manifest.fields
         self._files: dict[str, tuple[BinaryIO, int]] = {}
         for name in self._fields:
-            file = (_unfinished(shard_folder(folder, shard, manifest["shards"])) / f"{name}.npy").open("r+b")
+            file = (_unfinished(shard_folder(folder, shard, manifest.shards)) / f"{name}.npy").open("r+b")
             np.lib.format.read_magic(file)
             np.lib.format.read_array_header_1_0(file)
             self._files[name] = file, file.tell()
 
     def write(self, start: int, arrays: Mapping[str, np.ndarray]) -> None:
         for name, (file, header_bytes) in self._files.items():
-            rows = np.ascontiguousarray(arrays[name], self._fields[name]["dtype"])
+            rows = np.ascontiguousarray(arrays[name], self._fields[name].dtype)
             file.seek(header_bytes + (start - self._first_row) * rows[0].nbytes)
             file.write(rows.data)
             file.flush()
@@ -147,12 +143,12 @@ class RowWriter:
 class ShardProgress:
     """How many rows of an unfinished shard are safely on disk."""
 
-    def __init__(self, folder: Path, manifest: Json, shard: int) -> None:
-        self.rows = shard_rows(manifest, shard)
-        self._step = manifest["chunk_rows"]
-        self._path = _unfinished(shard_folder(folder, shard, manifest["shards"])) / PROGRESS
+    def __init__(self, folder: Path, manifest: Manifest, shard: int) -> None:
+        self.rows = manifest.shard_rows(shard)
+        self._step = manifest.chunk_rows
+        self._path = _unfinished(shard_folder(folder, shard, manifest.shards)) / PROGRESS
         if not self._can_continue():
-            self._allocate(manifest["fields"])
+            self._allocate(manifest.fields)
         self.done: int = read_json(self._path)["rows"]
         self._writer = RowWriter(folder, manifest, shard)
         self._saved_at = time.monotonic()
@@ -164,15 +160,15 @@ class ShardProgress:
         except FileNotFoundError:
             return False
 
-    def _allocate(self, fields: Json) -> None:
+    def _allocate(self, fields: Mapping[str, Field]) -> None:
         partial = self._path.parent
         remove(partial)
         require_space(partial.parent, fields, len(self.rows))
         partial.mkdir()
         for name, field in fields.items():
             with (partial / f"{name}.npy").open("wb") as file:
-                write_npy_header(file, np.dtype(field["dtype"]), (len(self.rows), *field["shape"]))
-                file.truncate(file.tell() + len(self.rows) * _row_bytes(field))
+                write_npy_header(file, np.dtype(field.dtype), (len(self.rows), *field.shape))
+                file.truncate(file.tell() + len(self.rows) * field.row_bytes)
         self._record(0)
 
     def _record(self, rows: int) -> None:
@@ -196,9 +192,9 @@ class ShardProgress:
 
 
 @contextmanager
-def writing_shard(folder: Path, manifest: Json, shard: int, *, overwrite: bool) -> Iterator[ShardProgress | None]:
+def writing_shard(folder: Path, manifest: Manifest, shard: int, *, overwrite: bool) -> Iterator[ShardProgress | None]:
     """Start or continue a shard, or give None if it is finished. It takes its final name once all rows are in."""
-    finished = shard_folder(folder, shard, manifest["shards"])
+    finished = shard_folder(folder, shard, manifest.shards)
     with locked(folder, finished.name):
         if finished.exists() and not overwrite:
             yield None

@@ -4,10 +4,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from posecore.config import Intrinsics, checked_intrinsics
 from posecore.errors import require
 
 DEFAULT_FIELD_OF_VIEW_DEG = 30.0
+SHORTEST_FOCAL_LENGTH = 1 / 8
+"""In shorter sides of the image: a field of view of 152 degrees. Less is a focal length in millimetres."""
+USUAL_OFF_CENTRE = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,21 +26,50 @@ class Camera:
 
     def __post_init__(self) -> None:
         require(self.width >= 1 and self.height >= 1, "An image is at least one pixel wide and high.")
+        checked_intrinsics(self.intrinsics)
+
+    @classmethod
+    def from_intrinsics(cls, width: int, height: int, intrinsics: ArrayLike) -> "Camera":
+        """A user's camera, from FX FY CX CY or a 3x3 matrix."""
+        camera = cls(width, height, *checked_intrinsics(intrinsics))
+        focal = min(camera.fx, camera.fy)
         require(
-            all(map(math.isfinite, (self.fx, self.fy, self.cx, self.cy))) and self.fx > 0 and self.fy > 0,
-            "Intrinsics are FX FY CX CY in pixels, with FX and FY above zero.",
+            focal > SHORTEST_FOCAL_LENGTH * min(width, height),
+            f"A focal length of {focal:g} is too short for a {width}x{height} image. FX and FY are in pixels, not "
+            "millimetres.",
         )
+        return camera
+
+    @classmethod
+    def with_focal(cls, width: int, height: int, focal: float) -> "Camera":
+        """Square pixels, and the principal point in the middle."""
+        return cls(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
 
     @classmethod
     def centred(cls, width: int, height: int, field_of_view_deg: float = DEFAULT_FIELD_OF_VIEW_DEG) -> "Camera":
         """Square pixels, and the given field of view across the shorter side."""
         focal = min(width, height) / 2 / math.tan(math.radians(field_of_view_deg) / 2)
-        return cls(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
+        return cls.with_focal(width, height, focal)
 
     def enlarged(self, factor: int) -> "Camera":
         """The same view with `factor` times as many pixels in each direction."""
         cx, cy = (factor * (each + 0.5) - 0.5 for each in (self.cx, self.cy))
         return Camera(factor * self.width, factor * self.height, factor * self.fx, factor * self.fy, cx, cy)
+
+    @property
+    def intrinsics(self) -> Intrinsics:
+        return self.fx, self.fy, self.cx, self.cy
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the intrinsics may not be this image's. The principal point of a cropped image may be anywhere, so
+        this cannot be an error."""
+        if max(abs(self.cx / self.width - 0.5), abs(self.cy / self.height - 0.5)) < USUAL_OFF_CENTRE:
+            return None
+        return (
+            f"These intrinsics look like those of a {2 * self.cx:.0f}x{2 * self.cy:.0f} image, and this is "
+            f"{self.width}x{self.height} when upright. Unless it was cropped, scale or turn them to match."
+        )
 
     @property
     def matrix(self) -> np.ndarray:

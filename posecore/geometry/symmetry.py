@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from posecore.geometry.rotations import angle_between, nearest_rotation, rotation_about
-from posecore.io.files import Json
 
 
 def _in_words(axis: np.ndarray) -> str:
@@ -22,20 +21,12 @@ class Symmetry:
     """None, one, or three for a sphere."""
     rotations: np.ndarray = field(default_factory=lambda: np.eye(3)[None])
     """(order, 3, 3), the identity first."""
+    discrete_order: int = field(default=1, init=False)
+    """The number of `rotations`. It is a field so that stored symmetries state it."""
 
-    def to_json(self) -> Json:
-        return {
-            "continuous_axes": self.continuous_axes.tolist(),
-            "discrete_order": len(self.rotations),
-            "centre": self.centre.tolist(),
-            "rotations": self.rotations.tolist(),
-        }
-
-    @classmethod
-    def from_json(cls, value: Json) -> "Symmetry":
-        return cls(
-            np.array(value["centre"]), np.reshape(value["continuous_axes"], (-1, 3)), np.array(value["rotations"])
-        )
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "discrete_order", len(self.rotations))
+        object.__setattr__(self, "continuous_axes", self.continuous_axes.reshape(-1, 3))  # JSON's [] has no shape.
 
     def __str__(self) -> str:
         if len(self.continuous_axes) > 1:
@@ -44,7 +35,7 @@ class Symmetry:
         if len(self.rotations) > 1:
             angles = angle_between(self.rotations[1:], np.eye(3))
             turn, fold = self.rotations[1 + angles.argmin()], round(2 * np.pi / angles.min())
-            group = f" in a group of order {len(self.rotations)}" * (fold < len(self.rotations))
+            group = f" in a group of order {len(self.rotations)}" if fold < len(self.rotations) else ""
             parts.append(f"{fold}-fold about {_in_words(np.linalg.eigh(turn + turn.T)[1][:, 2])}{group}")
         return " and ".join(parts) or "none"
 
@@ -56,7 +47,9 @@ class Symmetry:
         """
         if not len(self.continuous_axes):
             return self.rotations
-        axis = self.continuous_axes[0] * (len(self.continuous_axes) == 1)
+        if len(self.continuous_axes) > 1:  # A picture of a sphere tells nothing.
+            return np.zeros_like(self.rotations)
+        axis = self.continuous_axes[0]
         return self.rotations @ np.outer(axis, axis)
 
     def error(self, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from posecore.geometry.camera import Camera
+from posecore.geometry.pose import RigidPose
 from posecore.geometry.rotations import rotation_about, rotation_from_z, unit
 
 SAMPLES = 2
@@ -62,10 +63,9 @@ class Views:
         views = (part.transform(extent, kind, each, Image.Resampling.BILINEAR) for each in coefficients)
         return np.array([np.asarray(view.reduce(SAMPLES)) for view in views])
 
-    def to_photograph(self, rotation: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def to_photograph(self, poses: RigidPose) -> RigidPose:
         """Poses as seen in the views, to the photograph's camera. An object keeps the side that it shows."""
-        seen = unit(centre) @ self._to_middle.T
+        seen = unit(poses.translation) @ self._to_middle.T
         rays = unit(seen * self._narrowing)
-        turned = self.turn @ rotation_from_z(rays) @ rotation_from_z(seen).mT @ self._to_middle @ rotation
-        distance = np.linalg.norm(centre, axis=1) * self.zoom
-        return turned, np.einsum("nij,nj->ni", self.turn, rays) * distance[:, None]
+        rotation = rotation_from_z(rays) @ rotation_from_z(seen).mT @ self._to_middle @ poses.rotation
+        return RigidPose(rotation, rays * (poses.distance * self.zoom)[:, None]).turned(self.turn)

@@ -78,31 +78,6 @@ def read_arrays(path: Path, names: Collection[str] = ()) -> dict[str, Any]:
         raise damaged(path, error) from error
 
 
-def read_versioned(path: Path, format_name: str, newest: int, keys: Collection[str]) -> Json:
-    """Read the JSON file that describes a data set or a run, and check that this release understands it."""
-    value = read_json(path)
-    require(isinstance(value, dict) and value.get("format") == format_name, f"{path} is not a {format_name} file.")
-    if not isinstance(value.get("version"), int):
-        raise damaged(path, "no version")
-    require(
-        value["version"] <= newest,
-        f"{path} has format version {value['version']}, and this release reads up to {newest}. Upgrade Posewright.",
-    )
-    if missing := [key for key in keys if key not in value]:
-        raise damaged(path, f"no {', '.join(missing)}")
-    return value
-
-
-def changed_settings(stored: Json, wanted: Json) -> str:
-    """What differs between two sets of settings, in words; empty when nothing does."""
-    wanted = json.loads(json.dumps(wanted))
-    return "; ".join(
-        f"{key} was {stored.get(key)} and is now {wanted.get(key)}"
-        for key in sorted(stored.keys() | wanted.keys())
-        if stored.get(key) != wanted.get(key)
-    )
-
-
 def require_own(folder: Path, marker: str) -> None:
     """Refuse a folder that holds someone else's files: one that is neither empty nor has the marker file."""
     names = [entry.name for entry in folder.iterdir()] if folder.exists() else []

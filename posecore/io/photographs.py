@@ -48,6 +48,8 @@ class Photograph:
     """None if it is opaque."""
     focal_px: float | None
     """From EXIF's 35 mm equivalent."""
+    doubt: str | None = None
+    """Why the file's focal length is not used, if it has one."""
 
 
 def _from_array(values: np.ndarray) -> Image.Image:

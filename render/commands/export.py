@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from posecore.data.manifest import ObjectManifest
 from posecore.data.store import Store
 from posecore.errors import explained_os_errors, require
 from posecore.io.files import Json, locked, remove, scratch_path
@@ -33,7 +34,7 @@ def _writer(config: ExportConfig) -> Callable[[Store, Path], None]:
 def export_dataset(config: ExportConfig) -> Json:
     """Write the export beside its place, and move it there when it is whole."""
     store, write, is_file = Store(config.data), _writer(config), config.format == "npz"
-    store.require_kind("objects")
+    store.manifest_of(ObjectManifest)
     name = store.folder.resolve().name
     out = Path(config.out or Path("exports", f"{name}.npz" if is_file else f"{name}-{config.format}"))
     if is_file and out.is_dir():
@@ -64,4 +65,4 @@ def export_dataset(config: ExportConfig) -> Json:
             remove(partial_path)
             with suppress(OSError):  # Leave no lock among the user's files, where the system lets it go.
                 remove(scratch_path(out, "lock"))
-    return {"out": str(shown), "format": config.format, **store.manifest["splits"]}
+    return {"out": str(shown), "format": config.format, **store.manifest.splits}

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.data.store import MANIFEST, Store, missing_shards, read_manifest
+from posecore.data.manifest import MANIFEST, ObjectManifest, read_manifest
+from posecore.data.store import Store, missing_shards
 from posecore.errors import explained_os_errors, require
-from posecore.geometry.symmetry import Symmetry
 from posecore.io.files import Json, read_json
+from posecore.io.stored_json import to_json
 from posecore.runs import DESCRIPTION, SCORES, Run
 from render.config import InspectConfig
 
@@ -44,7 +45,7 @@ def _mesh(name: Path) -> Json:
         "coloured": mesh.colours is not None,
         "textures": [f"{texture.shape[1]}x{texture.shape[0]}" for texture in mesh.textures],
         "missing": mesh.missing,
-        "symmetry": {"summary": str(symmetry), **symmetry.to_json()},
+        "symmetry": {"summary": str(symmetry), **to_json(symmetry)},
     }
 
 
@@ -53,26 +54,28 @@ def _data_set(folder: Path) -> Json:
     missing = missing_shards(folder, manifest)
     if not missing:
         Store(folder)  # Opening it finds damaged arrays.
-    result = {"kind": manifest["kind"], "finished": not missing, "missing_shards": missing, **manifest["splits"]}
-    result["fields"] = {name: f"{field['dtype']} {tuple(field['shape'])}" for name, field in manifest["fields"].items()}
-    result["models"] = {
-        model["name"]: {
-            "faces": model["faces"],
-            **model["drawing"],
-            "symmetry": str(Symmetry.from_json(model["symmetry"])),
-        }
-        for model in manifest.get("models", [])
+    models = manifest.models if isinstance(manifest, ObjectManifest) else ()
+    return {
+        "kind": manifest.KIND,
+        "finished": not missing,
+        "missing_shards": missing,
+        **manifest.splits,
+        "fields": {name: f"{field.dtype} {field.shape}" for name, field in manifest.fields.items()},
+        "models": {
+            model.name: {"faces": model.faces, **to_json(model.drawing), "symmetry": str(model.symmetry)}
+            for model in models
+        },
+        "settings": to_json(manifest.settings),
     }
-    return result | {"settings": manifest["settings"]}
 
 
 def _run(run: Run) -> Json:
     last = (run.metrics() or [{}])[-1]
     return {
-        "kind": run.description["kind"],
+        "kind": run.kind,
         "finished": run.finished,
         **{key: last.get(key, 0) for key in ("step", "epoch", "seconds")},
-        "data": run.description["data"]["places"][-1],
-        "settings": run.description["settings"],
+        "data": run.data_places[-1],
+        "settings": run.stored_settings,
         "scores": read_json(run.folder / SCORES) if (run.folder / SCORES).exists() else None,
     }

@@ -2,16 +2,19 @@
 
 import os
 import time
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from posecore.compute.workers import Workers, usable_cores
+from posecore.config import plain_value
+from posecore.data.manifest import ModelFacts, ObjectManifest, ObjectSettings
 from posecore.data.shard_jobs import fill_shard, summary
 from posecore.data.writer import matching_manifest, publish, require_space, staging
 from posecore.errors import explained_os_errors, require
 from posecore.geometry.camera import DEFAULT_FIELD_OF_VIEW_DEG, Camera
-from posecore.geometry.symmetry import Symmetry
 from posecore.geometry.view_regions import region_centres
 from posecore.io.console import say
 from posecore.io.files import Json
@@ -28,6 +31,13 @@ from render.renderer import make_camera
 DEFAULT_CLASSES = 10
 CHUNK_PIXELS, MAX_CHUNK_ROWS = 2**22, 500
 GPU_WORKERS = 2
+
+
+@dataclass(frozen=True)
+class _Layout:
+    splits: dict[str, int]
+    shards: int
+    chunk_rows: int
 
 
 @explained_os_errors()
@@ -47,9 +57,9 @@ def render_dataset(config: RenderConfig) -> Json:
     busy = max(2, len(paths), sum(splits.values()) // chunk_rows // shards)
     count = config.workers or min(busy, usable_cores() if shared_context(gpu).software else GPU_WORKERS)
     with Workers(count) as workers:
-        layout = {"kind": "objects", "splits": splits, "shards": shards, "chunk_rows": chunk_rows}
-        manifest = _prepare(folder, config, paths, camera, sweep, layout, workers)
-        wrote = fill_shard(folder, manifest, shard, workers, partial(Sampler, gpu=gpu), overwrite=config.overwrite)
+        manifest = _prepare(folder, config, paths, camera, sweep, _Layout(splits, shards, chunk_rows), workers)
+        sampler = partial(Sampler, folder, manifest, gpu)
+        wrote = fill_shard(folder, manifest, shard, workers, sampler, overwrite=config.overwrite)
     result = summary(folder, manifest, write_contact_sheet, redraw=wrote)
     return result | {"seconds": round(time.perf_counter() - started, 2)}
 
@@ -60,65 +70,65 @@ def _default_name(models: tuple[str, ...]) -> str:
 
 
 def _prepare(
-    folder: Path, config: RenderConfig, paths: list[Path], camera: Camera, sweep: Sweep, layout: Json, workers: Workers
-) -> Json:
+    folder: Path,
+    config: RenderConfig,
+    paths: list[Path],
+    camera: Camera,
+    sweep: Sweep,
+    layout: _Layout,
+    workers: Workers,
+) -> ObjectManifest:
     """The manifest of the data set in `folder`, which is started unless it is there with the same settings."""
     names, side = model_names(paths), max(camera.width, camera.height)
     specs = specs_by_model(config.symmetry, names)
     pictures = backgrounds.choose_pictures(Path(config.backgrounds), side, config.seed) if config.backgrounds else []
-    classes = len(paths) if len(paths) > 1 else config.classes or DEFAULT_CLASSES
     with staging(folder) as stage:
-        models = list(workers.map(partial(source.import_model, path, stage, i) for i, path in enumerate(paths)))
-        settings = {
-            "models": [model["digest"] for model in models],
-            "count": sum(layout["splits"].values()),
-            "shards": layout["shards"],
-            "camera": asdict(camera),
-            "sweep": asdict(sweep),
-            "classes": classes,
-            "backgrounds": backgrounds.digest(pictures) if pictures else None,
-            **{name: getattr(config, name) for name in ("exact", "color", "layers", "symmetry", "randomize")},
-        }
-        if manifest := matching_manifest(folder, settings, overwrite=config.overwrite):
-            return manifest
+        meshes = list(
+            workers.map(partial(source.import_model, path, names[i], stage, i) for i, path in enumerate(paths))
+        )
+        settings = ObjectSettings(
+            models=tuple(mesh.digest for mesh in meshes),
+            count=sum(layout.splits.values()),
+            shards=layout.shards,
+            camera=camera,
+            sweep=sweep.settings,
+            classes=len(paths) if len(paths) > 1 else config.classes or DEFAULT_CLASSES,
+            backgrounds=backgrounds.digest(pictures) if pictures else None,
+            exact=config.exact,
+            color=config.color,
+            layers=config.layers,
+            symmetry=config.symmetry,
+            randomize=config.randomize,
+        )
+        if earlier := matching_manifest(folder, settings, overwrite=config.overwrite):
+            return earlier.of_kind(ObjectManifest, folder)
         fields = sample_fields(camera, config.color, config.layers)
-        require_space(folder, fields, settings["count"] // layout["shards"])
+        require_space(folder, fields, settings.count // layout.shards)
 
-        calls = []
+        calls: list[Callable[[], Any]] = []
         for index in range(len(paths)):
-            calls += [
-                partial(source.plan_model, stage, index, camera, sweep.scales, config),
-                partial(source.examine_model, stage, index, specs[index], config.color),
-            ]
+            calls.append(partial(source.plan_model, stage, index, settings, config.gpu))
+            calls.append(partial(source.examine_model, stage, index, specs[index], config.color))
         if config.randomize:
             calls.append(partial(source.save_backgrounds, stage, pictures, side, config.seed))
-        findings = list(workers.map(calls))
-        for index, name in enumerate(names):
-            models[index] = {"name": name, **models[index], **findings[2 * index], **findings[2 * index + 1]}
-            say(_describe(models[index]))
+        findings = iter(list(workers.map(calls)))
+        models = tuple(ModelFacts(**vars(mesh), drawing=next(findings), symmetry=next(findings)) for mesh in meshes)
+        for model in models:
+            say(_describe(model))
 
         regions = None
         if len(models) == 1:
-            symmetry = Symmetry.from_json(models[0]["symmetry"])
-            regions = region_centres(sweep.directions(2000), classes, symmetry).tolist()
-        return publish(
-            folder,
-            stage,
-            layout
-            | {
-                "settings": settings,
-                "fields": fields,
-                "intrinsics": camera.matrix.tolist(),
-                "models": models,
-                "regions": regions,
-            },
+            regions = plain_value(region_centres(sweep.directions(2000), settings.classes, models[0].symmetry))
+        manifest = ObjectManifest(
+            **vars(layout), settings=settings, fields=fields, intrinsics=camera.matrix, models=models, regions=regions
         )
+        publish(folder, stage, manifest)
+        return manifest
 
 
-def _describe(model: Json) -> str:
-    drawing = model["drawing"]
-    faces = f"drawn with {drawing['simplified_faces']:,}" if drawing["simplified_faces"] else "all drawn"
-    check = f" ({drawing['psnr_db']:.1f} dB against --exact)" if drawing["psnr_db"] else ""
-    samples = f"{drawing['samples']}x{drawing['samples']} samples"
-    symmetry = Symmetry.from_json(model["symmetry"])
-    return f"{model['name']}: {model['faces']:,} faces, {faces} at {samples}{check}; symmetry: {symmetry}."
+def _describe(model: ModelFacts) -> str:
+    drawing = model.drawing
+    faces = f"drawn with {drawing.simplified_faces:,}" if drawing.simplified_faces else "all drawn"
+    check = f" ({drawing.psnr_db:.1f} dB against --exact)" if drawing.psnr_db else ""
+    samples = f"{drawing.samples}x{drawing.samples} samples"
+    return f"{model.name}: {model.faces:,} faces, {faces} at {samples}{check}; symmetry: {model.symmetry}."

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from posecore.data.manifest import ObjectManifest
 from posecore.data.store import Store
 from posecore.data.writer import PREVIEW
 from posecore.drawing.mosaics import as_rgb, mosaic, save_png
@@ -21,7 +22,7 @@ def _layer_picture(name: str, values: np.ndarray) -> np.ndarray:
 
 def write_contact_sheet(store: Store) -> None:
     """The first training images, with each stored layer in a row under them."""
-    split, layers = store.split("train"), store.manifest["settings"]["layers"]
+    split, layers = store.split("train"), store.manifest_of(ObjectManifest).settings.layers
     columns = min(len(split["image"]), COLUMNS if max(split["image"].shape[1:3]) <= 128 else COLUMNS // 3)
     rows = min(len(split["image"]) // columns, max(1, ROWS * columns // COLUMNS // (1 + len(layers))))
     strips = []

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from posecore.data.manifest import SweepSettings
 from posecore.data.seeded import even_rows, uniform_rows
 from posecore.errors import require
 from posecore.geometry.camera import Camera
+from posecore.geometry.pose import RigidPose
 from posecore.geometry.rotations import rotation_about, rotation_from_z
 from render.config import DEFAULT_COUNT, MAX_COUNT, RenderConfig
 
@@ -39,56 +41,41 @@ def yaw_and_pitch(directions: np.ndarray, up: str) -> tuple[np.ndarray, np.ndarr
     return np.degrees(np.arctan2(-right, -away)) % 360, np.degrees(np.arcsin(-down.clip(-1, 1)))
 
 
-@dataclass(frozen=True)
-class Poses:
-    rotation: np.ndarray
-    centre: np.ndarray
-    """The centre of the model's enclosing sphere in the camera's frame, in radii."""
+@dataclass(frozen=True, eq=False)
+class ScaledPoses(RigidPose):
     scale: np.ndarray
-    direction: np.ndarray
-    """From the model to the camera, in the model's frame."""
 
 
-def place(views: np.ndarray, scale: np.ndarray, shift: np.ndarray, camera: Camera) -> Poses:
+def place(views: np.ndarray, scale: np.ndarray, shift: np.ndarray, camera: Camera) -> ScaledPoses:
     """Put a model `shift` pixels from the middle of the image, turned so that it shows the same side as `views`."""
     rays = camera.rays(camera.middle + shift)
-    centre = rays * (camera.fitting_distance / scale)[:, None]
-    return Poses(rotation_from_z(rays) @ views, centre, scale, -views[:, 2])
+    return ScaledPoses(rotation_from_z(rays) @ views, rays * (camera.fitting_distance / scale)[:, None], scale)
 
 
 @dataclass(frozen=True)
 class Sweep:
-    ranges: dict[str, tuple[float, ...]]
-    """Yaw, pitch, roll and scale: each a value, a range, or a range with a step."""
-    shift: float
-    up: str
-    seed: int
+    settings: SweepSettings
 
     @classmethod
     def of(cls, config: RenderConfig, camera: Camera) -> "Sweep":
         given = {name: getattr(config, name) for name in FULL_RANGES}
         stepped = any(len(values) == 3 for values in given.values())
         ranges = {name: given[name] or (AT_REST if stepped else FULL_RANGES)[name] for name in given}
-        shift = RANDOMIZED_SHIFT * min(config.size) * config.randomize if config.shift is None else config.shift
+        shift = config.shift
+        if shift is None:
+            shift = RANDOMIZED_SHIFT * min(config.size) if config.randomize else 0
         if shift and not config.scale:
             # Make room for the shift, so that the model stays whole.
             corners = camera.middle + shift * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
             room = float(camera.sine_to_edge(camera.rays(corners)).min() * camera.fitting_distance)
             require(room > 0.1, f"A --shift of {shift:g} pixels leaves no room for the model. Lower it.")
             ranges["scale"] = tuple(round(value * room - 5e-7, 6) for value in ranges["scale"])
-        return cls(ranges, float(shift), config.up, config.seed)
-
-    @property
-    def scales(self) -> tuple[float, float]:
-        return self._bounds("scale")
-
-    def _bounds(self, name: str) -> tuple[float, float]:
-        return self.ranges[name][0], self.ranges[name][:2][-1]
+        return cls(SweepSettings(ranges, float(shift), config.up, config.seed))
 
     def _steps(self) -> dict[str, int]:
         """How many values each stepped range has. A full turn leaves out its end, which repeats its start."""
         counts = {}
-        for name, values in self.ranges.items():
+        for name, values in self.settings.ranges.items():
             if len(values) == 3:
                 low, high, step = values
                 counts[name] = math.floor(min((high - low) / step, MAX_COUNT) + 1e-9) + 1
@@ -106,36 +93,36 @@ class Sweep:
         test = max(count // TEST_SHARE, min(count - 1, 1))
         return {"train": count - test, "test": test}
 
-    def poses(self, split: str, rows: range, models: int, camera: Camera) -> Poses:
+    def poses(self, split: str, rows: range, models: int, camera: Camera) -> ScaledPoses:
         """Training poses cover the ranges evenly, or step through them. Test poses are drawn independently."""
         if split == "train":
             index = np.array(rows) // models
-            fractions = even_rows(self.seed, "train poses", index, 6)
+            fractions = even_rows(self.settings.seed, "train poses", index, 6)
         else:
-            fractions = uniform_rows(self.seed, "test poses", rows, 6)
+            fractions = uniform_rows(self.settings.seed, "test poses", rows, 6)
         values = self._spread(fractions)
         if split == "train":
             for name, count in self._steps().items():
                 index, position = np.divmod(index, count)
-                values[name] = self.ranges[name][0] + position * self.ranges[name][2]
-        views = view_rotation(values["yaw"], values["pitch"], values["roll"], self.up)
-        return place(views, values["scale"], self.shift * (2 * fractions[:, 4:] - 1), camera)
+                values[name] = self.settings.ranges[name][0] + position * self.settings.ranges[name][2]
+        views = view_rotation(values["yaw"], values["pitch"], values["roll"], self.settings.up)
+        return place(views, values["scale"], self.settings.shift * (2 * fractions[:, 4:] - 1), camera)
 
     def directions(self, count: int) -> np.ndarray:
         """Viewing directions spread evenly over the ranges, whatever the seed."""
         values = self._spread(even_rows(0, "directions", np.arange(count), 4))
-        return -view_rotation(values["yaw"], values["pitch"], values["roll"], self.up)[:, 2]
+        return -view_rotation(values["yaw"], values["pitch"], values["roll"], self.settings.up)[:, 2]
 
     def turntable(self, frames: int) -> tuple[np.ndarray, float]:
         """Rotations through the range of yaw, as upright as the other ranges allow, and a scale for them."""
-        yaw, pitch, roll = map(self._bounds, ("yaw", "pitch", "roll"))
+        yaw, pitch, roll = map(self.settings.bounds, ("yaw", "pitch", "roll"))
         angles = np.linspace(*yaw, frames, endpoint=False), np.clip(15.0, *pitch), np.clip(0.0, *roll)
-        return view_rotation(*angles, self.up), float(np.interp(0.8, (0, 1), self.scales))
+        return view_rotation(*angles, self.settings.up), float(np.interp(0.8, (0, 1), self.settings.scales))
 
     def _spread(self, fractions: np.ndarray) -> dict[str, np.ndarray]:
         values = {}
         for fraction, name in zip(fractions.T, FULL_RANGES, strict=False):
-            low, high = self._bounds(name)
+            low, high = self.settings.bounds(name)
             if name == "pitch" and low >= -90 and high <= 90:  # Even in its sine is even over the sphere.
                 low, high = np.sin(np.radians([low, high]))
                 values[name] = np.degrees(np.arcsin(low + (high - low) * fraction))

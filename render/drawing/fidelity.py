@@ -20,6 +20,7 @@ from render.meshes.polygons import compact
 from render.meshes.simplification import simplify
 from render.meshes.surface import Sides, Surface, build_surface
 from render.meshes.topology import weld
+from render.models.object_model import StoredModel, simplified_path
 
 EXACT_SAMPLES = 8
 SAMPLES = (2, 3, 4, 6)
@@ -42,6 +43,13 @@ class Plan:
     cull: bool = False
     psnr_db: float | None = None
     """Against the exact pictures, on the probe poses."""
+
+
+def stored_plan(model: StoredModel) -> Plan:
+    """As the model's data set drew it."""
+    drawing = model.drawing
+    simplified = Surface.load(simplified_path(model.folder, model.index)) if drawing.simplified_faces else None
+    return Plan(simplified, drawing.samples, drawing.cull, drawing.psnr_db)
 
 
 def choose_plan(
@@ -69,7 +77,7 @@ class _Search:
         roll, scale = even_rows(0, "probes", np.arange(count), 2).T
         views = rotation_about((0, 0, 1), 2 * np.pi * roll) @ frame_around(sphere_directions(count))
         probes = place(views, scales[0] + (scales[1] - scales[0]) * scale, np.zeros((count, 2)), camera)
-        self._poses = np.dstack([probes.rotation, probes.centre])
+        self._poses = probes.matrix
         self._lighting = sample_lighting(count) if varied else None
         self._exact = self._draw(self._loaded, EXACT_SAMPLES, cull=False)
         covered = (self._exact.reshape(count, self._pixels, -1) > 0).any(-1).mean()

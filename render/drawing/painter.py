@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from posecore.geometry.pose import RigidPose
 from render.dataset.randomising import Variation
 from render.drawing.fidelity import Plan
 from render.gl.rasteriser import Drawing, LoadedSurface, Rasteriser
@@ -14,8 +15,6 @@ LAYER_TYPES = {"depth": (np.float32, ()), "mask": (np.bool_, ()), "normals": (np
 
 
 class Painter:
-    """Poses here are (images, 3, 4) matrices [R | c], with c the centre of the enclosing sphere in radii."""
-
     def __init__(self, rasteriser: Rasteriser, full: Callable[[], Surface], plan: Plan, radius: float) -> None:
         self._rasteriser, self._make_full, self.plan, self._radius = rasteriser, full, plan, radius
 
@@ -28,21 +27,23 @@ class Painter:
         return LoadedSurface(self._rasteriser.context, self.plan.simplified) if self.plan.simplified else self._full
 
     def images(
-        self, poses: np.ndarray, colour: bool, variation: Variation | None = None, *, exact: bool = False
+        self, poses: RigidPose, colour: bool, variation: Variation | None = None, *, exact: bool = False
     ) -> np.ndarray:
         plan, surface = (Plan(), self._full) if exact else (self.plan, self._planned)
         if variation is None:
-            return self._rasteriser.images([Drawing(surface, poses, cull=plan.cull)], plan.samples, colour)
-        drawings = [Drawing(surface, poses, variation.lighting, cull=plan.cull), *variation.occluders]
+            return self._rasteriser.images([Drawing(surface, poses.matrix, cull=plan.cull)], plan.samples, colour)
+        drawings = [Drawing(surface, poses.matrix, variation.lighting, cull=plan.cull), *variation.occluders]
         return self._rasteriser.images(drawings, plan.samples, colour, variation.effects)
 
     def layers(
-        self, poses: np.ndarray, names: Sequence[str], variation: Variation | None = None
+        self, poses: RigidPose, names: Sequence[str], variation: Variation | None = None
     ) -> dict[str, np.ndarray]:
         """Layers are labels, so they always come from the full mesh, with both sides of every face."""
         if not names:
             return {}
-        drawn = self._rasteriser.layers([Drawing(self._full, poses), *(variation.occluders if variation else ())])
+        drawn = self._rasteriser.layers(
+            [Drawing(self._full, poses.matrix), *(variation.occluders if variation else ())]
+        )
         makers = {
             "depth": lambda: np.abs(drawn[..., 3]) * np.float32(self._radius),
             "mask": lambda: drawn[..., 3] > 0,

@@ -7,7 +7,8 @@ from typing import IO
 
 import numpy as np
 
-from posecore.data.store import SPLITS, Column, Store
+from posecore.data.manifest import SPLITS, ObjectManifest
+from posecore.data.store import Column, Store
 from posecore.data.writer import write_npy_header
 from posecore.errors import require
 
@@ -23,7 +24,7 @@ def _copy(column: Column, file: IO[bytes], dtype: np.dtype | str) -> None:
 
 def write_npz(store: Store, path: Path) -> None:
     """Streamed, so that it needs no more memory for a larger data set."""
-    label_type = np.min_scalar_type(store.manifest["settings"]["classes"] - 1)
+    label_type = np.min_scalar_type(store.manifest_of(ObjectManifest).settings.classes - 1)
     with zipfile.ZipFile(path, "w") as archive:
         for split in SPLITS:
             for name, column in store.split(split).items():
@@ -32,11 +33,14 @@ def write_npz(store: Store, path: Path) -> None:
                     write_npy_header(file, dtype, column.shape)
                     _copy(column, file, dtype)
         with archive.open("intrinsics.npy", "w") as file:
-            np.save(file, np.array(store.manifest["intrinsics"]))
+            np.save(file, store.manifest_of(ObjectManifest).intrinsics)
 
 
 def write_idx(store: Store, folder: Path) -> None:
-    require(store.manifest["settings"]["classes"] <= 256, "IDX labels are single bytes: at most 256 classes. Use npz.")
+    require(
+        store.manifest_of(ObjectManifest).settings.classes <= 256,
+        "IDX labels are single bytes: at most 256 classes. Use npz.",
+    )
     for split, prefix in _IDX_PREFIXES.items():
         for name, column in store.split(split).items():
             kind, dtype = {"f4": ("float", ">f4"), "f2": ("float", ">f4"), "f8": ("double", ">f8")}.get(

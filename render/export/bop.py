@@ -10,45 +10,48 @@ from pathlib import Path
 import numpy as np
 
 from posecore.compute.workers import Workers, usable_cores
-from posecore.data.store import SPLITS, Store, split_rows
+from posecore.data.manifest import SPLITS, ObjectManifest
+from posecore.data.store import Store
 from posecore.data.writer import SOURCE
-from posecore.geometry.symmetry import Symmetry
+from posecore.geometry.pose import ModelFrame
 from posecore.io.console import progress
 from posecore.io.files import Json, write_json
+from posecore.io.stored_json import to_json
 from render.dataset.samples import Sampler
 from render.drawing.painter import Painter
-from render.export.bop_models import BopFrame, model_info, write_model
+from render.export.bop_models import bop_frame, model_info, unit_in_mm, write_model
 from render.export.png import depth_pixels, depth_step, open_store, save_pixels
 from render.gl.rasteriser import Rasteriser
-from render.meshes.mesh import Mesh
-from render.models.object_model import mesh_path
+from render.models.object_model import stored_models
 
 SCENE_IMAGES = 1000
 NO_BOX = [-1, -1, -1, -1]
 
 
 def write_bop(store: Store, folder: Path, unit: str | None) -> None:
-    manifest, camera = store.manifest, store.manifest["settings"]["camera"]
+    manifest = store.manifest_of(ObjectManifest)
     (folder / "models").mkdir()
     frames, infos, sources = [], {}, {}
-    for index, model in enumerate(manifest["models"]):
-        mesh = Mesh.load(mesh_path(store.folder / SOURCE, index))
-        frames.append(frame := BopFrame.of(mesh, model["name"], unit))
-        write_model(mesh, frame, folder / "models" / f"obj_{index + 1:06d}.ply")
-        infos[index + 1] = model_info(mesh, Symmetry.from_json(model["symmetry"]), frame)
-        sources[index + 1] = {"name": model["name"], "unit_mm": frame.unit_mm, "origin": frame.origin.tolist()}
+    for number, model in enumerate(stored_models(store.folder / SOURCE, manifest.models), 1):
+        mesh = model.mesh
+        unit_mm = unit_in_mm(mesh, model.name, unit)
+        frame = bop_frame(mesh, unit_mm)
+        frames.append(frame)
+        write_model(mesh, frame, folder / "models" / f"obj_{number:06d}.ply")
+        infos[number] = model_info(mesh, model.symmetry, frame)
+        sources[number] = {"name": model.name, "unit_mm": unit_mm, "origin": frame.origin.tolist()}
     write_json(folder / "models" / "models_info.json", infos)
     shutil.copytree(folder / "models", folder / "models_eval")  # The toolkit computes its errors on these.
-    scales = [depth_step(store, index) * frame.unit_mm for index, frame in enumerate(frames)]
-    write_json(folder / "camera.json", camera | {"depth_scale": max(scales)})
+    scales = [depth_step(store, index) / frame.unit for index, frame in enumerate(frames)]
+    write_json(folder / "camera.json", to_json(manifest.settings.camera) | {"depth_scale": max(scales)})
     write_json(folder / "dataset_info.json", {"source": "Posewright", "models": sources})
 
-    scenes = [(split, scene) for split in SPLITS for scene in range(-(-manifest["splits"][split] // SCENE_IMAGES))]
+    scenes = [(split, scene) for split in SPLITS for scene in range(-(-manifest.splits[split] // SCENE_IMAGES))]
     calls = (partial(_write_scene, store.folder, folder, *scene, frames) for scene in scenes)
     targets, done = [], 0
     with (
         Workers(min(usable_cores(), len(scenes))) as workers,
-        progress("Exporting", sum(manifest["splits"].values())) as report,
+        progress("Exporting", manifest.rows) as report,
     ):
         for (split, scene), objects in zip(scenes, workers.map(calls), strict=True):
             report(done := done + len(objects), "")
@@ -62,7 +65,7 @@ def write_bop(store: Store, folder: Path, unit: str | None) -> None:
 
 @cache
 def _sampler(data: Path) -> Sampler:
-    return Sampler(data, open_store(data).manifest)
+    return Sampler(data, open_store(data).manifest_of(ObjectManifest))
 
 
 @cache
@@ -94,26 +97,29 @@ def _visibility(silhouette: np.ndarray, mask: np.ndarray, visible: np.ndarray) -
     }
 
 
-def _write_scene(data: Path, root: Path, split: str, scene: int, frames: list[BopFrame]) -> list[int]:
+def _write_scene(data: Path, root: Path, split: str, scene: int, frames: list[ModelFrame]) -> list[int]:
     """Write one scene, and return the object of each of its images."""
     store, sampler = open_store(data), _sampler(data)
-    whole = split_rows(store.manifest["splits"], split)
+    whole = store.manifest.split_rows(split)
     rows = whole[scene * SCENE_IMAGES : (scene + 1) * SCENE_IMAGES]
-    folder, colours = root / split / f"{scene:06d}", "rgb" if store.manifest["settings"]["color"] else "gray"
+    folder, colours = (
+        root / split / f"{scene:06d}",
+        "rgb" if store.manifest_of(ObjectManifest).settings.color else "gray",
+    )
     for name in (colours, "depth", "mask", "mask_visib"):
         (folder / name).mkdir(parents=True)
     tables: dict[str, dict[int, object]] = {"scene_gt": {}, "scene_camera": {}, "scene_gt_info": {}}
     objects = np.empty(len(rows), int)
-    for first in range(0, len(rows), store.manifest["chunk_rows"]):
-        chunk = rows[first : first + store.manifest["chunk_rows"]]
+    for first in range(0, len(rows), store.manifest.chunk_rows):
+        chunk = rows[first : first + store.manifest.chunk_rows]
         images = store.split(split)["image"][chunk.start - whole.start : chunk.stop - whole.start]
-        for positions, index, poses, variation, labels in sampler.scenes(chunk):
+        for each in sampler.by_model(chunk):
+            positions, index, poses, variation = each.positions, each.model, each.poses, each.variation
             painter, frame, step = sampler.painters[index], frames[index], depth_step(store, index)
             layers = painter.layers(poses, ("depth", "mask"), variation)
             masks = painter.layers(poses, ("mask",))["mask"] | layers["mask"] if variation else layers["mask"]
-            translations = frame.unit_mm * (labels["translation"] + labels["rotation"] @ frame.origin)
-            distance = np.linalg.norm(poses[..., 3], axis=1)
-            may_leave = sampler.camera.sine_to_edge(poses[..., 3] / distance[:, None]) * distance < 0.999
+            bop_poses = frame.from_file(sampler.models[index].frame.to_file(poses))
+            may_leave = sampler.camera.sine_to_edge(poses.translation) < 0.999
             objects[first + positions] = index + 1
             for k, position in enumerate(positions.tolist()):
                 image, silhouette = first + position, masks[k]
@@ -123,9 +129,9 @@ def _write_scene(data: Path, root: Path, split: str, scene: int, frames: list[Bo
                 save_pixels(depth_pixels(layers["depth"][k], step), folder / "depth" / f"{image:06d}.png")
                 save_pixels(masks[k], folder / "mask" / f"{image:06d}_000000.png")
                 save_pixels(layers["mask"][k], folder / "mask_visib" / f"{image:06d}_000000.png")
-                pose = {"cam_R_m2c": labels["rotation"][k].ravel().tolist(), "cam_t_m2c": translations[k].tolist()}
+                pose = {"cam_R_m2c": poses.rotation[k].ravel().tolist(), "cam_t_m2c": bop_poses.translation[k].tolist()}
                 tables["scene_gt"][image] = [pose | {"obj_id": index + 1}]
-                camera = {"cam_K": sampler.camera.matrix.ravel().tolist(), "depth_scale": step * frame.unit_mm}
+                camera = {"cam_K": sampler.camera.matrix.ravel().tolist(), "depth_scale": step / frame.unit}
                 tables["scene_camera"][image] = camera
                 tables["scene_gt_info"][image] = [_visibility(silhouette, masks[k], layers["mask"][k])]
     for name, table in tables.items():

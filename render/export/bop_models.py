@@ -1,11 +1,12 @@
 """The `models` folder of a BOP data set: PLY files in millimetres, centred on their boxes, and models_info.json."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from posecore.config import MILLIMETRES_IN
+from posecore.geometry.pose import ModelFrame
 from posecore.geometry.symmetry import Symmetry
 from posecore.io.console import say
 from posecore.io.files import Json
@@ -13,32 +14,27 @@ from render.meshes.bounds import diameter
 from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY, Mesh
 from render.meshes.surface import Surface, surface_of
 
-UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
 METRES_BELOW = 5.0
 
 
-@dataclass(frozen=True)
-class BopFrame:
-    """x_bop = unit_mm * (x_model - origin)"""
-
-    unit_mm: float
-    origin: np.ndarray
-
-    @classmethod
-    def of(cls, mesh: Mesh, name: str, unit: str | None) -> "BopFrame":
-        unit_mm = UNITS_MM[unit] if unit else mesh.unit_mm
-        if unit_mm is None:
-            across = 2 * mesh.ball[1]
-            unit = "m" if across < METRES_BELOW else "mm"
-            unit_mm = UNITS_MM[unit]
-            say(f"{name} states no unit and is {across:.3g} across, so it is taken as {unit}. --unit changes that.")
-        return cls(unit_mm, (mesh.vertices.min(0) + mesh.vertices.max(0)) / 2)
-
-    def points(self, points: np.ndarray) -> np.ndarray:
-        return self.unit_mm * (points - self.origin)
+def unit_in_mm(mesh: Mesh, name: str, unit: str | None) -> float:
+    if unit:
+        return MILLIMETRES_IN[unit]
+    if mesh.unit_mm is not None:
+        return mesh.unit_mm
+    across = 2 * mesh.ball[1]
+    unit = "m" if across < METRES_BELOW else "mm"
+    say(f"{name} states no unit and is {across:.3g} across, so it is taken as {unit}. --unit changes that.")
+    return MILLIMETRES_IN[unit]
 
 
-def model_info(mesh: Mesh, symmetry: Symmetry, frame: BopFrame) -> Json:
+def bop_frame(mesh: Mesh, unit_mm: float, middle_mm: np.ndarray | float = 0.0) -> ModelFrame:
+    """In millimetres, with the middle of the model's box at `middle_mm`. BOP asks for that to be the origin."""
+    middle = (mesh.vertices.min(0) + mesh.vertices.max(0)) / 2
+    return ModelFrame(middle - middle_mm / unit_mm, 1 / unit_mm)
+
+
+def model_info(mesh: Mesh, symmetry: Symmetry, frame: ModelFrame) -> Json:
     points, centre = frame.points(mesh.vertices), frame.points(symmetry.centre)
     info: Json = {"diameter": diameter(points)}
     for key, values in (("min", points.min(0)), ("size", np.ptp(points, axis=0))):
@@ -55,14 +51,14 @@ def model_info(mesh: Mesh, symmetry: Symmetry, frame: BopFrame) -> Json:
     return info
 
 
-def write_model(mesh: Mesh, frame: BopFrame, path: Path) -> None:
+def write_model(mesh: Mesh, frame: ModelFrame, path: Path) -> None:
     """BOP's PLY has one texture at most. A model with any other mix gets the textures' colours at its vertices."""
     one_texture = len(mesh.textures) == 1 and mesh.texture_of is not None and NO_TEXTURE not in mesh.texture_of
     one_texture = one_texture and mesh.colours is not None and bool((mesh.colours == 255).all())
     one_texture = one_texture and mesh.uv is not None and 0 <= mesh.uv.min() <= mesh.uv.max() <= 1
     surface = surface_of(mesh if one_texture else _with_vertex_colours(mesh))
     centre, radius = mesh.ball
-    columns = [frame.points(centre) + frame.unit_mm * radius * surface.positions, surface.normals]
+    columns = [frame.points(centre + radius * surface.positions.astype(float)), surface.normals]
     header = ["ply", "format ascii 1.0"]
     properties = [f"float {name}" for name in ("x", "y", "z", "nx", "ny", "nz")]
     if one_texture and surface.uv is not None:

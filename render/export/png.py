@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from posecore.compute.workers import Workers, usable_cores
-from posecore.data.store import SPLITS, Store
-from posecore.geometry.camera import Camera
+from posecore.data.manifest import SPLITS, ObjectManifest
+from posecore.data.store import Store
 from posecore.io.console import progress
 from posecore.io.files import write_json
 
@@ -24,9 +24,10 @@ def save_pixels(pixels: np.ndarray, path: Path) -> None:
 
 def depth_step(store: Store, model: int) -> float:
     """The depth, in the model's units, of one step of a 16-bit image that reaches the back of the farthest pose."""
-    settings = store.manifest["settings"]
-    farthest = Camera(**settings["camera"]).fitting_distance / settings["sweep"]["ranges"]["scale"][0] + 1.01
-    return float(farthest * store.manifest["models"][model]["radius"] / DEEPEST)
+    manifest = store.manifest_of(ObjectManifest)
+    smallest_scale, _ = manifest.settings.sweep.scales
+    farthest = manifest.settings.camera.fitting_distance / smallest_scale + 1.01
+    return farthest * manifest.models[model].radius / DEEPEST
 
 
 def depth_pixels(depth: np.ndarray, step: float) -> np.ndarray:
@@ -34,7 +35,7 @@ def depth_pixels(depth: np.ndarray, step: float) -> np.ndarray:
 
 
 def chunks(count: int, store: Store) -> Iterator[range]:
-    step = store.manifest["chunk_rows"]
+    step = store.manifest.chunk_rows
     return (range(start, min(start + step, count)) for start in range(0, count, step))
 
 
@@ -44,10 +45,10 @@ def as_text(cell: str) -> str:
 
 
 def write_png(store: Store, folder: Path) -> None:
-    manifest, splits = store.manifest, store.manifest["splits"]
-    steps = [depth_step(store, index) for index in range(len(manifest["models"]))]
-    write_json(folder / "camera.json", {"intrinsics": manifest["intrinsics"]})
-    layers = manifest["settings"]["layers"]
+    manifest, splits = store.manifest_of(ObjectManifest), store.manifest.splits
+    steps = [depth_step(store, index) for index in range(len(manifest.models))]
+    write_json(folder / "camera.json", {"intrinsics": manifest.intrinsics.tolist()})
+    layers = manifest.settings.layers
     for split in SPLITS:
         for name in ("image", *layers):
             (folder / split / name).mkdir(parents=True)
@@ -72,7 +73,8 @@ open_store = cache(Store)
 
 def _write_chunk(data: Path, folder: Path, split: str, rows: range, steps: list[float]) -> list[list[object]]:
     store = open_store(data)
-    models, layers = store.manifest["models"], store.manifest["settings"]["layers"]
+    manifest = store.manifest_of(ObjectManifest)
+    models, layers = manifest.models, manifest.settings.layers
     chunk = {name: column[rows.start : rows.stop] for name, column in store.split(split).items()}
     lines = []
     for offset, row in enumerate(rows):
@@ -89,6 +91,6 @@ def _write_chunk(data: Path, folder: Path, split: str, rows: range, steps: list[
         for key in ("image", *layers):
             save_pixels(sample[key], folder / split / key / name)
         pose = [*sample["rotation"].ravel().tolist(), *sample["translation"].tolist()]
-        labels = [int(sample["label"]), as_text(models[model]["name"]), str(sample["scale"]), *pose]
+        labels = [int(sample["label"]), as_text(models[model].name), str(sample["scale"]), *pose]
         lines.append([f"{split}/image/{name}", split, *labels, *[steps[model]] * ("depth" in layers)])
     return lines

@@ -147,7 +147,7 @@ def test_the_decoder_sees_one_capsule():
 
 
 def test_the_true_label_masks_the_decoder_only_in_training(bracket_data):
-    objective = PoseObjective(small_network().float(), bracket_data)
+    objective = PoseObjective(small_network().float(), bracket_data, None)
     columns = {name: bracket_data.split("test")[name] for name in objective.fields}
     batch = Loader(columns, torch.device("cpu")).take(np.arange(8))
     relabelled = batch | {"label": (batch["label"] + 1) % 10}

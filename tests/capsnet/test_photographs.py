@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from capsnet import PoseEstimator, TrainConfig, train
-from objectpose.detection import cut_out
-from posecore import PosewrightError
+from objectpose import Observation
+from objectpose.plain_background import cut_out
+from posecore import PosewrightError, RigidPose
 from posecore.geometry.camera import Camera
 from posecore.geometry.rotations import angle_between, unit
 from posecore.geometry.virtual_cameras import Views
 from posecore.io.files import asset
-from posecore.io.photographs import read_photograph
 from render import Renderer
 from render.dataset.backgrounds import make_backgrounds
 from support import refusal, render, rotations, run_json
@@ -76,7 +76,7 @@ def test_a_view_shows_a_point_where_its_pose_says(x, y, zoom, roll):
     views = Views.towards(crop, unit(point + np.array([0.3, -0.2, 0]) / zoom), np.array(zoom), np.array(roll))
     seen = views.cut(Image.fromarray(spot.astype(np.uint8)), camera)[0].astype(float)
     pixel = (np.mgrid[:48, :64][::-1] * seen).sum((1, 2)) / seen.sum()
-    _, found = views.to_photograph(np.eye(3)[None], crop.rays(pixel)[None] * 12 / zoom)
+    found = views.to_photograph(RigidPose(np.eye(3)[None], crop.rays(pixel)[None] * 12 / zoom)).translation
     assert camera.project(found[0]) == pytest.approx((u, v), abs=0.15)
     assert np.linalg.norm(found) == pytest.approx(12)
 
@@ -117,7 +117,7 @@ def test_the_box_is_found_on_a_plain_background(scenes, background):
     pixels = np.where(mask[..., None], picture, behind).astype(np.uint8)
     if background == "transparent":
         pixels = np.dstack([in_clutter(picture, mask), 255 * mask.astype(np.uint8)])
-    cutout = cut_out(read_photograph(pixels))
+    cutout = cut_out(Observation.of(pixels))
     assert cutout.box == pytest.approx(box_of(mask), abs=3)
     assert np.abs(np.asarray(cutout.on_black, float) - picture).mean() < 0.5
 
@@ -168,7 +168,9 @@ def test_mistakes_are_named(scenes, capsys):
     Image.fromarray(in_clutter(*scenes[0][:2])).save("a.png")
     Image.new("RGB", (90, 90), "grey").save("empty.png")
     assert "Give --box" in refusal(capsys, *PREDICT, "a.png")
-    assert "nothing but its background" in refusal(capsys, *PREDICT, "empty.png")
+    (entry,) = run_json(capsys, *PREDICT, "empty.png")
+    assert (entry["rotation"], entry["instances"]) == (None, [])
+    assert "nothing but its background" in entry["reason"]
     assert "outside the 640x480" in refusal(capsys, *PREDICT, "a.png", "--box", 900, 10, 50, 50)
     assert "not shares" in refusal(capsys, *PREDICT, "a.png", "--box", 0.2, 0.2, 0.3, 0.3)
     assert "in pixels" in refusal(capsys, *PREDICT, "a.png", "--box", 9, 9, 50, 50, "--intrinsics", 24, 24, 320, 240)

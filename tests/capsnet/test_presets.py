@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -10,15 +11,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsnet import Architecture, TrainConfig, TrainedCapsNet, onnx_export, train
-from capsnet.commands.train import build_objective
+from capsnet import TrainConfig, TrainedCapsNet, onnx_export, train
 from capsnet.learning import augmentation, crops
-from capsnet.learning.objective import covers_every_roll
+from capsnet.learning.placement import Placement
 from posecore.data.idx import IdxStore
 from posecore.geometry.camera import Camera
 from posecore.geometry.rotations import nearest_rotation
 from render import ExportConfig, Renderer, export_dataset
 from support import refusal, render, rotations, run_json, write_obj
+from training_support import objective_for
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +58,7 @@ def test_a_training_crop_shows_the_pose_of_its_labels(tmp_path):
     settings = {"size": 96, "intrinsics": (3000, 3000, 47.5, 47.5)}
     store = render(tmp_path / "data", "bunny", count=28, randomize=True, **settings)
     renderer, camera = Renderer("bunny", **settings), Camera(96, 96, *settings["intrinsics"])
-    objective = build_objective(Architecture(96, channels=16, body="deep"), store, 0)
+    objective = objective_for(store, image_size=96, channels=16, preset="deep")
     batch = {name: column[:] for name, column in store.split("train").items()}
     batch["image"] = renderer.render(batch["rotation"], batch["translation"], layers="mask")["mask"] * np.uint8(255)
     batch |= crops.draw_boxes(np.random.default_rng(0), 24, any_roll=True)
@@ -67,25 +68,27 @@ def test_a_training_crop_shows_the_pose_of_its_labels(tmp_path):
     places = radius * camera.rays(camera.middle + 96 * offset) * (camera.fitting_distance / scale)[:, None]
     wanted = renderer.render(rotation, places - rotation @ centre, layers="mask")["mask"]
     shown = cropped[:, 0].numpy()
-    inside = shown != np.float32(crops.GREY / 255)
+    inside = shown != np.float32(crops.BoxCrop().grey / 255)
     assert ((shown > 0.5) == wanted)[inside].mean() > 0.98
     assert 0.3 < wanted[inside].mean() < 0.7
 
 
 def test_a_window_keeps_the_side_that_the_model_shows_and_can_be_undone():
     camera, rotation, offset = Camera.centred(64, 64, 15), torch.tensor(rotations(5)), torch.full((5, 2), 0.06).double()
-    window = crops.Window(2 * camera.fx / 64, torch.full((5, 2), 0.3), torch.full((5, 1), 1.5), torch.ones(5, 2))
-    before = rotation, offset, torch.ones(5)
-    after = window.labels(*before)
+    window = crops.Window(2 * camera.fx / 64, torch.full((5, 2), 0.3), torch.full((5, 1), 1.5), torch.ones(5, 2), 128)
+    before = Placement(rotation, offset, torch.ones(5))
+    after = window.labels(before)
     sides = [np.einsum("nij,ni->nj", r, camera.rays(camera.middle + 64 * o.numpy())) for r, o, _ in (before, after)]
     assert sides[0] == pytest.approx(sides[1], abs=1e-3)
-    torch.testing.assert_close(window.undone().labels(*after), before, atol=1e-4, rtol=0)
+    torch.testing.assert_close(window.undone().labels(after), before, atol=1e-4, rtol=0)
 
 
 def test_only_a_full_sweep_of_rolls_under_changing_light_is_turned(bracket_data, tmp_path):
-    assert not covers_every_roll(bracket_data.manifest)
-    assert not covers_every_roll(render(tmp_path / "upright", count=7, randomize=True, roll=(-20, 20)).manifest)
-    assert covers_every_roll(TrainedCapsNet("bracket").manifest)
+    assert not bracket_data.manifest.settings.covers_every_roll
+    assert not (
+        render(tmp_path / "upright", count=7, randomize=True, roll=(-20, 20)).manifest.settings.covers_every_roll
+    )
+    assert TrainedCapsNet("bracket").manifest.settings.covers_every_roll
 
 
 def test_shifting_moves_whole_pixels():
@@ -124,7 +127,9 @@ def test_onnxruntime_gives_the_same_poses(run, tmp_path, capsys):
     path = tmp_path / run_json(capsys, "export", "--run", run, "--format", "onnx")["out"]
     images = store.split("test")["image"][:20]
     trained = TrainedCapsNet(run)
-    trained.takes_boxes = False  # The graph is one pass over the image that it is given.
+    trained.settings = replace(
+        trained.settings, box_crop=None
+    )  # The graph is one pass over the image that it is given.
     wanted = trained.estimate(images)
     names = ["capsules", "rotation", "translation", "scale"]
     for name, got in zip(names, onnxruntime.InferenceSession(path).run(names, {"image": images}), strict=True):

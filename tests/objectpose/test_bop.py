@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from objectpose.bop.dataset import ContinuousSymmetry, ObjectInfo
 from objectpose.bop.metrics import PoseErrors, symmetry_transforms
+from posecore import RigidPose
 from posecore.geometry.camera import Camera
 from posecore.geometry.rotations import angle_between, rotation_about
 from render import ExportConfig, export_dataset
 from support import outside, refusal, render, rotations, run_json, write_obj
 
 HALF_TURN = [1, 0, 0, 0, 0, -1, 0, 4, 0, 0, -1, 0, 0, 0, 0, 1]
-AXIS = {"axis": [0, 0, 1], "offset": [0, 2, 0]}
+AXIS = ContinuousSymmetry((0, 0, 1), (0, 2, 0))
 
 
 @pytest.mark.parametrize(
@@ -22,9 +24,10 @@ AXIS = {"axis": [0, 0, 1], "offset": [0, 2, 0]}
 )
 def test_the_errors_are_those_of_the_definitions(info):
     points, camera = np.random.default_rng(0).normal(0, 30, (300, 3)), Camera(640, 480, 570, 560, 320, 240)
-    estimate, truth = np.dstack([rotations(2), [(10, -5, 800), (0, 0, 830)]])
+    estimate, truth = map(RigidPose, rotations(2), np.array([(10, -5, 800), (0, 0, 830)]))
+    info = ObjectInfo(*[1.0] * 7, **info)
     errors, whole = PoseErrors(points, info), np.c_[points, np.ones(300)]
-    a, alike = whole @ estimate.T, [whole @ (truth @ each).T for each in symmetry_transforms(info)]
+    a, alike = whole @ estimate.matrix.T, [whole @ (truth.matrix @ each).T for each in symmetry_transforms(info)]
     assert errors.add(estimate, truth) == pytest.approx(np.linalg.norm(a - alike[0], axis=1).mean())
     assert errors.add_s(estimate, truth) == pytest.approx(cdist(alike[0], a).min(1).mean())
     assert errors.largest(estimate, truth) == pytest.approx(min(np.linalg.norm(a - b, axis=1).max() for b in alike))
@@ -35,7 +38,10 @@ def test_the_errors_are_those_of_the_definitions(info):
 def test_a_turn_about_a_continuous_axis_is_no_error():
     truth, turn = np.c_[rotations(1)[0], (0, 0, 500)], rotation_about((0, 0, 1), 1.0)
     estimate = truth @ np.r_[np.c_[turn, (0, 2, 0) - turn @ (0, 2, 0)], [[0, 0, 0, 1]]]
-    errors = PoseErrors(np.random.default_rng(0).uniform(-30, 30, (99, 3)), {"symmetries_continuous": [AXIS]})
+    errors = PoseErrors(
+        np.random.default_rng(0).uniform(-30, 30, (99, 3)), ObjectInfo(*[1.0] * 7, symmetries_continuous=[AXIS])
+    )
+    estimate, truth = (RigidPose(each[:, :3], each[:, 3]) for each in (estimate, truth))
     assert errors.largest(estimate, truth) < 0.5 < 10 < errors.add(estimate, truth)
 
 

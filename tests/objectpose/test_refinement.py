@@ -3,34 +3,32 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from objectpose.refine.photometric import refine
-from objectpose.refine.refiner import ON_RENDERS
+from objectpose.refine.photometric import PhotometricCue
+from objectpose.refine.refiner import RENDER_BLURS_PX, RENDER_NOISE
 from objectpose.refine.shading import LAMP, TERMS, light_basis, pose_derivatives
-from posecore.geometry.camera import Camera
-from posecore.geometry.rotations import rotation_about
+from objectpose.refine.solver import refine
+from posecore import RigidPose
 from render.drawing.surface_samples import DrawableModel, SurfaceSampler
 from render.models.object_model import stored_models
 from support import ROOT, render
 
 
 def opened(store, count):
-    model, settings = stored_models(store.folder / "source", store.manifest)[0], store.manifest["settings"]
-    sampler = SurfaceSampler(DrawableModel.of(model, settings["color"]), Camera(**settings["camera"]))
+    model, settings = stored_models(store.folder / "source", store.manifest.models)[0], store.manifest.settings
+    sampler = SurfaceSampler(DrawableModel.as_stored(model, settings.color), settings.camera)
     truth = {name: column[:count] for name, column in store.split("test").items()}
-    centres = (truth["rotation"] @ model.centre + truth["translation"]) / model.radius
-    return model, sampler, truth["image"], np.dstack([truth["rotation"], centres])
+    return model, sampler, truth["image"], model.frame.from_file(RigidPose(truth["rotation"], truth["translation"]))
 
 
-def moved(poses, steps):
-    turn = rotation_about(steps[..., :3], np.linalg.norm(steps[..., :3], axis=-1))
-    return np.dstack([turn @ poses[..., :3], poses[..., 3] + steps[..., 3:]])
+def refined(sampler, images, starts):
+    return refine([PhotometricCue(sampler, images, RENDER_NOISE)], starts, RENDER_BLURS_PX)[0]
 
 
 def errors_after(store, degrees):
     model, sampler, images, truth = opened(store, 40)
     steps = np.random.default_rng(0).normal(size=(40, 6)) * (*[np.radians(degrees) / 1.54] * 3, 0.01, 0.01, 0.04)
-    poses, _ = refine(sampler, images, moved(truth, steps), ON_RENDERS)
-    return np.degrees(model.symmetry.error(poses[..., :3], truth[..., :3]))
+    poses = refined(sampler, images, truth.stepped(steps))
+    return np.degrees(model.symmetry.error(poses.rotation, truth.rotation))
 
 
 def test_the_lamp_is_the_renderers():
@@ -48,8 +46,8 @@ def test_derivatives_agree_with_differences_of_renders(tmp_path, axis):
     def picture(at):
         return np.einsum("nyxck,nck->nyxc", light_basis(*sampler.draw(at), sampler.samples), light).ravel()
 
-    measured = (picture(moved(poses, step)) - picture(moved(poses, -step))) / (2 * step[axis])
-    black, centres = np.zeros((8, 28, 28, 1), np.float32), poses[..., 3].copy()
+    measured = (picture(poses.stepped(step)) - picture(poses.stepped(-step))) / (2 * step[axis])
+    black, centres = np.zeros((8, 28, 28, 1), np.float32), poses.translation
     computed = pose_derivatives(*sampler.draw(poses), sampler.samples, light, black, centres, sampler.intrinsics)
     assert np.corrcoef(measured, computed[..., axis].ravel())[0, 1] > 0.9
     assert np.polyfit(computed[..., axis].ravel(), measured, 1)[0] == pytest.approx(1, abs=0.15)
@@ -65,4 +63,4 @@ def test_randomised_renders_are_improved(tmp_path):
 
 def test_a_blank_image_leaves_the_pose_alone(bracket_data):
     _, sampler, images, poses = opened(bracket_data, 4)
-    assert refine(sampler, np.zeros_like(images), poses, ON_RENDERS)[0] == pytest.approx(poses, abs=1e-3)
+    assert refined(sampler, np.zeros_like(images), poses).matrix == pytest.approx(poses.matrix, abs=1e-3)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,6 +18,7 @@ from posecore.geometry.rotations import (
 )
 from posecore.geometry.symmetry import Symmetry, symmetry_of_axes
 from posecore.geometry.view_regions import region_centres, region_of
+from posecore.io.stored_json import parse, to_json
 from support import rotations
 
 seeds = st.integers(0, 2**32 - 1)
@@ -75,7 +78,7 @@ def test_even_rows_fill_cells_far_more_evenly_than_chance():
     ],
 )
 def test_axes_generate_their_group(axes, continuous, order):
-    symmetry = Symmetry.from_json(symmetry_of_axes(np.zeros(3), axes).to_json())
+    symmetry = parse(to_json(symmetry_of_axes(np.zeros(3), axes)), Symmetry, Path())
     assert (len(symmetry.continuous_axes), len(symmetry.rotations)) == (continuous, order)
 
     truth = alike = rotations(200)

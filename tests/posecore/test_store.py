@@ -11,7 +11,8 @@ from torch.utils.data import DataLoader
 
 from posecore import PoseDataset, PosewrightError, Store
 from posecore.data.loader import rows_of_step
-from posecore.data.store import Column, shard_rows
+from posecore.data.manifest import Manifest
+from posecore.data.store import Column
 from posecore.io.files import locked, replacing
 from posecore.training.launch import World
 
@@ -35,8 +36,8 @@ def test_a_column_over_shards_indexes_like_one_array(sizes, data):
 
 @given(st.integers(1, 5000), st.integers(1, 40), st.integers(1, 600))
 def test_shards_cover_every_row_once(rows, shards, chunk):
-    manifest = {"splits": {"train": rows, "test": 0}, "shards": shards, "chunk_rows": chunk}
-    assert [row for shard in range(shards) for row in shard_rows(manifest, shard)] == list(range(rows))
+    manifest = Manifest(splits={"train": rows, "test": 0}, shards=shards, chunk_rows=chunk, settings=None, fields={})
+    assert [row for shard in range(shards) for row in manifest.shard_rows(shard)] == list(range(rows))
 
 
 @given(st.integers(1, 300), st.integers(1, 64))
@@ -62,7 +63,7 @@ def test_a_truncated_file_is_named(bracket_data, tmp_path, name, keep):
 
 
 def test_a_newer_format_asks_for_an_upgrade(bracket_data, tmp_path):
-    (tmp_path / "manifest.json").write_text(json.dumps(bracket_data.manifest | {"version": 99}))
+    (tmp_path / "manifest.json").write_text(json.dumps(bracket_data.manifest.to_json() | {"version": 99}))
     with pytest.raises(PosewrightError, match="Upgrade"):
         Store(tmp_path)
 

@@ -58,7 +58,7 @@ def test_a_stepped_sweep_visits_every_combination_once():
     sweep = sweep_of(yaw=(0, 360, 90), pitch=(0, 30, 15), scale=(0.8, 1, 0.1), up="z")
     assert sweep.splits(None, 1) == {"train": 36, "test": 6}
     poses = sweep.poses("train", range(36), 1, CAMERA)
-    visited = np.column_stack([*yaw_and_pitch(poses.direction, "z"), poses.scale]).round(6) % 360
+    visited = np.column_stack([*yaw_and_pitch(poses.view_direction, "z"), poses.scale]).round(6) % 360
     wanted = {(yaw, pitch, scale) for yaw in (0, 90, 180, 270) for pitch in (0, 15, 30) for scale in (0.8, 0.9, 1)}
     assert set(map(tuple, visited.tolist())) == wanted
 
@@ -67,7 +67,7 @@ def test_a_stepped_sweep_visits_every_combination_once():
 def test_an_upright_model_stays_upright(up):
     axis = np.eye(3)["xyz".index(up[-1])] * (-1 if "-" in up else 1)
     poses = sweep_of(up=up, pitch=(10, 50), roll=(-15, 15)).poses("test", range(500), 1, CAMERA)
-    elevation, (x, y, _) = np.degrees(np.arcsin(poses.direction @ axis)), (poses.rotation @ axis).T
+    elevation, (x, y, _) = np.degrees(np.arcsin(poses.view_direction @ axis)), (poses.rotation @ axis).T
     assert (elevation.min(), elevation.max()) == pytest.approx((10, 50), abs=1)
     assert np.abs(np.degrees(np.arctan2(x, -y))).max() == pytest.approx(15, abs=0.5)
     assert np.linalg.det(poses.rotation) == pytest.approx(1)
@@ -79,7 +79,7 @@ def test_projected_vertices_land_on_the_pixels_without_bias(tmp_path, settings):
     pixel is known. The mask's centroid is compared with the hull's, over many poses."""
     corners = BOX_CORNERS * 7 + (100, -50, 20)
     store = render(tmp_path / "data", write_obj(tmp_path / "box.obj", corners), count=700, layers="mask", **settings)
-    split, intrinsics = store.split("train"), np.array(store.manifest["intrinsics"])
+    split, intrinsics = store.split("train"), store.manifest.intrinsics
     height, width = split["image"].shape[1:]
     grid = np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1)
     offsets = {"mask": [], "image": []}
@@ -112,7 +112,7 @@ def test_the_default_is_within_35_db_of_exact(tmp_path):
 def test_classes_are_ten_regions_of_similar_size(bracket_data):
     split = bracket_data.split("train")
     directions, labels = -split["rotation"][:][:, 2], split["label"][:]
-    assert np.array_equal((directions @ np.transpose(bracket_data.manifest["regions"])).argmax(1), labels)
+    assert np.array_equal((directions @ np.transpose(bracket_data.manifest.regions)).argmax(1), labels)
     assert np.abs(np.bincount(labels, minlength=10) / len(labels) - 0.1).max() < 0.025
     assert (bracket_data.folder / "contact-sheet.png").exists()
 
@@ -125,7 +125,7 @@ def test_shards_and_workers_give_the_same_bytes(tmp_path):
     write_obj(tmp_path / "models/box.obj")
     models = [tmp_path / "models", "bunny"]
     one = render(tmp_path / "one", models, workers=1, **VARIED)
-    assert [model["name"] for model in one.manifest["models"]] == ["box", "bunny"]
+    assert [model.name for model in one.manifest.models] == ["box", "bunny"]
     assert np.bincount(one.split("train")["label"]).tolist() == [729, 729]
     assert_same_data(render(tmp_path / "three", models, workers=3, **VARIED), one)
 

@@ -106,7 +106,7 @@ def test_the_user_can_override_it(tmp_path, capsys):
     store = render(
         tmp_path / "data", [box, "bracket", "bunny"], count=7, symmetry=("box=none", "bracket=y:inf@1,2,3", "z:3")
     )
-    none, spun, threefold = (model["symmetry"] for model in store.manifest["models"])
+    none, spun, threefold = (model["symmetry"] for model in store.manifest.to_json()["models"])
     assert (none["discrete_order"], threefold["discrete_order"]) == (1, 3)
     assert (spun["continuous_axes"], spun["centre"]) == ([[0, 1, 0]], [1, 2, 3])
     assert "No solid" in refusal(capsys, "render", "--model", box, "--symmetry", "z:5", "x:3")
