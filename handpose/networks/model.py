@@ -31,8 +31,9 @@ class Stacks(nn.Module):
             assert isinstance(stack, PointNet)
             levels = stack.encode(cloud, torch.cat([inputs, *passed_on], -1))
             if self.architecture.method != "regression" and (last_fields or stack is not self.stacks[-1]):
-                passed_on = stack.decode(cloud, levels)
-                fields.append(passed_on[1].unflatten(-1, (-1, 4)))
+                features, outputs = stack.decode(cloud, levels)
+                passed_on = features, outputs.to(features.dtype)
+                fields.append(outputs.unflatten(-1, (-1, 4)))
         return fields, levels[-1]
 
 

@@ -76,6 +76,8 @@ class PointNet(nn.Module):
         features = levels[3]
         for mlp, skipped, blend in zip(_mlps(self.up), levels[2::-1], (None, *cloud.blends[::-1]), strict=True):
             features = propagate(mlp, skipped, features, blend)
+        if not self.training:  # In half precision, near heats would tie, and other points would vote.
+            return features, self.head(features.to(self.head.weight.dtype))
         return features, F.linear(features, self.head.weight.to(features.dtype), self.head.bias.to(features.dtype))
 
 
