@@ -1,6 +1,7 @@
 """The files that a command is given, and names for what it makes of each."""
 
 import re
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,30 @@ from posecore.errors import require
 def natural_order(path: Path) -> list[str | int]:
     """Frame 2 comes before frame 10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file in a folder and its subfolders, linked ones too, in the order of their paths.
+
+    Hidden files and folders are skipped. A folder that is reached twice counts once, under its real name if it has
+    one here. A broken link is listed, so that its reader can name it.
+    """
+    files = []
+    seen = set(folder.resolve().parents)  # A link that leads upwards would bring in the folder's neighbours.
+    real, linked = [folder], deque[Path]()
+    while real or linked:
+        current = real.pop() if real else linked.popleft()
+        if current.resolve() in seen:
+            continue
+        seen.add(current.resolve())
+        for entry in sorted(current.iterdir()):
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                (linked if entry.is_symlink() else real).append(entry)
+            elif entry.is_file() or not entry.exists():
+                files.append(entry)
+    return sorted(files)
 
 
 def find_files(paths: Sequence[Path], suffixes: Sequence[str], what: str) -> list[Path]:

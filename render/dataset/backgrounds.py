@@ -9,6 +9,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
 from posecore.data.seeded import generator
 from posecore.errors import require
 from posecore.io.console import say
+from posecore.io.input_files import files_under
 from posecore.io.photographs import SUFFIXES, read_rgb
 
 MAX_PIXELS, MAX_PICTURES, GENERATED = 2**25, 2048, 640
@@ -22,7 +23,7 @@ def _side_and_capacity(image_side: int) -> tuple[int, int]:
 
 def choose_pictures(folder: Path, image_side: int, seed: int) -> list[Path]:
     require(folder.is_dir(), f"There is no folder {folder}. Give --backgrounds a folder of pictures.")
-    paths = sorted(p for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+    paths = [path for path in files_under(folder) if path.suffix.lower() in SUFFIXES]
     require(paths, f"The folder {folder} holds no pictures ({', '.join(SUFFIXES)}).")
     capacity = _side_and_capacity(image_side)[1]
     if len(paths) > capacity:
