@@ -75,7 +75,7 @@ class Recipe:
     betas: tuple[float, float] = (0.9, 0.95)
     weight_decay: float = 0.0
     orthogonal: bool = False
-    """Train the hidden matrices with Muon, which orthogonalises their updates, and only the rest with Adam."""
+    """Train the network's `muon_weights()` with Muon, which orthogonalises their updates, and the rest with Adam."""
     decay_to: float | None = None
     """If set, the rate starts at its peak and decays exponentially to this share of it."""
 

@@ -207,6 +207,9 @@ class PlainCNN(Network):
         inputs = a.primary_capsules * PRIMARY_WIDTH
         self.dense = _uniform(a.classes * CAPSULE_WIDTH, inputs, inputs=8 * inputs)
 
+    def muon_weights(self) -> list[nn.Parameter]:
+        return [self.dense]
+
     def parameter_groups(self) -> ParameterGroups:
         return [(self.stem.parameters(), 2.0), ([self.dense], 0.25), *super().parameter_groups()]
 

@@ -26,6 +26,9 @@ class _Convolution(nn.Module):
         self.weight = nn.Parameter(torch.randn(outputs, kernel**2 * inputs) * (kernel**2 * inputs) ** -0.5)
         self.norm = nn.BatchNorm2d(outputs)
 
+    def muon_weights(self) -> list[nn.Parameter]:
+        return [self.weight]
+
     def forward(self, features: Tensor) -> Tensor:
         kernel = self.weight.to(features.dtype).view(self._shape).permute(0, 3, 1, 2)
         return self.norm(F.conv2d(features, kernel, stride=self._stride, padding=self._shape[1] // 2))

@@ -54,6 +54,9 @@ class SharedMlp(nn.Module):
         self._folded: dict[tuple[torch.dtype, torch.device], list[_Folded]] = {}
         self.in_integers = False
 
+    def muon_weights(self) -> list[nn.Parameter]:
+        return list(self.linears.parameters())
+
     def train(self, mode: bool = True) -> Self:
         self.in_integers = False
         self._folded.clear()

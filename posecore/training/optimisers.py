@@ -43,23 +43,25 @@ class Muon(torch.optim.Optimizer):
                 weight.sub_(_orthogonalised(ahead), alpha=group["lr"] * (ADAM_RMS * max(weight.shape) ** 0.5))
 
 
+def muon_weights(network: nn.Module) -> set[nn.Parameter]:
+    """The matrices that Muon may train. A network, or any layer in it, lists its own in a method `muon_weights()`."""
+    methods = [getattr(module, "muon_weights", None) for module in network.modules()]
+    return {weight for method in methods if method is not None for weight in method()}
+
+
 def build_optimisers(
     network: nn.Module, groups: list[tuple[Iterable[nn.Parameter], float]], recipe: Recipe
 ) -> list[torch.optim.Optimizer]:
-    """`groups` are parameters, each with its multiple of the rate, which the optimisers keep as "multiple"."""
-    hidden = {
-        parameter
-        for name, parameter in network.named_parameters()
-        if recipe.orthogonal and parameter.ndim == 2 and "head" not in name and "decoder" not in name
-    }
-    listed = [(list(members), multiple) for members, multiple in groups]
-    plain, matrices = (
-        [
-            {"params": [p for p in members if (p in hidden) == wanted], "multiple": multiple}
-            for members, multiple in listed
-        ]
-        for wanted in (False, True)
-    )
-    if not hidden:
-        return [torch.optim.Adam(plain, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)]
-    return [torch.optim.Adam(plain, betas=recipe.betas, fused=True), Muon(matrices, recipe.weight_decay)]
+    """`groups` are parameters, each with its multiple of the rate, which the optimisers keep as "multiple".
+
+    Checkpoints know a weight's state by its place in this order, so the order must stay.
+    """
+    matrices = muon_weights(network) if recipe.orthogonal else set()
+    for_adam, for_muon = [], []
+    for members, multiple in groups:
+        weights = list(members)
+        for_adam.append({"params": [each for each in weights if each not in matrices], "multiple": multiple})
+        for_muon.append({"params": [each for each in weights if each in matrices], "multiple": multiple})
+    if not matrices:
+        return [torch.optim.Adam(for_adam, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)]
+    return [torch.optim.Adam(for_adam, betas=recipe.betas, fused=True), Muon(for_muon, recipe.weight_decay)]
