@@ -29,7 +29,7 @@ def test_a_network_says_what_muon_trains_whatever_its_layers_are_called():
 @pytest.mark.parametrize("body", ["deep", "cnn", "hand"])
 def test_muon_trains_the_weights_whose_state_it_has_in_checkpoints_of_0_2_0(body):
     if body == "hand":
-        network = HandNetwork(21, PRESETS["default"].architecture, detector=True, regressor=True)
+        network = HandNetwork(21, PRESETS["compact"].architecture, detector=True, regressor=True)
     else:
         network = build_network(Architecture(channels=16, body=body))
     matrices = [name for name, weight in network.named_parameters() if weight.ndim == 2]
