@@ -87,8 +87,11 @@ class Mesh:
     def digest(self) -> str:
         """Changes when anything that shows in a picture does."""
         state = hashlib.sha256()
+        unseen = {"up_axis"}
+        if self.uv is not None and 0 <= self.uv.min() <= self.uv.max() <= 1:
+            unseen.add("texture_wraps")
         for name, array in self._arrays().items():
-            if name != "up_axis":
+            if name not in unseen:
                 state.update(np.ascontiguousarray(array).data)
         return state.hexdigest()[:16]
 

@@ -339,9 +339,9 @@ REFUSED = {
     "cut.off": (f"OFF\n8 7 0\n{VERTEX_LINES}{QUAD_LINES}", "cut short"),
     "huge.ply": (ply_header("binary_little_endian", 10**15, 1), "cut short"),
     "huge.off": ("OFF\n3 999999999999 0\n", "limit"),
-    "meshopt.gltf": (gltf_square({}, extensionsRequired=["EXT_meshopt_compression"]), "EXT_meshopt_compression"),
+    "basis.gltf": (gltf_square({}, extensionsRequired=["KHR_texture_basisu"]), "KHR_texture_basisu"),
     "loop.3mf": (three_mf('<object id="1"><components><component objectid="1"/></components></object>'), "itself"),
-    "part.step": ("ISO-10303-21;", "the formats are"),
+    "part.sldprt": ("x", "the formats are.*such as STEP"),
 }
 
 

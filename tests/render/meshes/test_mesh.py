@@ -53,4 +53,6 @@ def test_the_digest_follows_what_shows_in_a_picture():
     mesh = triangle_at(0.6)
     assert replace(mesh, up_axis="z").digest() == mesh.digest()
     assert replace(mesh, alpha_cutoff=np.float32([0.5])).digest() != mesh.digest()
-    assert replace(mesh, texture_wraps=np.uint8([[1, 1]])).digest() != mesh.digest()
+    clamped = np.uint8([[Wrap.CLAMP, Wrap.CLAMP]])
+    assert triangle_at(0.6, texture_wraps=clamped).digest() == mesh.digest()
+    assert triangle_at(1.6, texture_wraps=clamped).digest() != triangle_at(1.6).digest()

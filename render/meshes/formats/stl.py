@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
+from render.meshes.formats.text import decode, table
 from render.meshes.polygons import Polygons, UnreadableError, check_face_count
 from render.meshes.resources import Resources
-from render.meshes.text import decode, table
 
 _HEADER_BYTES = 84
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])

@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 
+from render.meshes.formats.text import decode, numbers, table, unit_colours, whole, word_counts
 from render.meshes.mesh import PLAIN_GREY
-from render.meshes.polygons import Polygons, UnreadableError, check_face_count, unit_colours
+from render.meshes.polygons import Polygons, UnreadableError, check_face_count
 from render.meshes.resources import Resources
-from render.meshes.text import decode, numbers, ragged_index, table, whole, word_counts
+from render.meshes.triangulation import ragged_index
 
 # ModelNet's files have no break between the keyword and the counts.
 _HEADER = re.compile(r"\s*(?:(?:ST)?(C?)(N?)OFF)?\s*(\d{1,12})[ \t]+(\d{1,12})\b.*")

@@ -4,6 +4,8 @@ import numpy as np
 
 from render.meshes.polygons import UnreadableError
 
+_OVERSHOOT, _FAR_OVERSHOOT = 1.5, 4.0
+
 
 def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").replace("\r", "\n")
@@ -34,12 +36,21 @@ def table(lines: list[str], columns: int, at_least: int, what: str) -> tuple[np.
     return values[np.where(np.arange(columns) < counts[:, None], index, -1)], counts
 
 
-def ragged_index(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The ranges start to start + size, one after the other."""
-    return np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-
-
 def whole(values: np.ndarray) -> np.ndarray:
     if not (np.abs(values) < 2**40).all() or (values % 1).any():
         raise UnreadableError("a count or an index is not a whole number")
     return values.astype(np.int64)
+
+
+def unit_colours(values: np.ndarray) -> np.ndarray:
+    """Text formats write colours (..., 3) from 0 to 1 or from 0 to 255, and do not say which.
+
+    Scanners and filters overshoot 1 here and there, so one large value does not decide.
+    """
+    brightest = values.max(-1, initial=0).ravel()
+    brightest = brightest[brightest > 0]
+    if not (brightest > _OVERSHOOT).any():
+        return values
+    all_whole = not (values[np.isfinite(values)] % 1).any()
+    mostly_large = np.median(brightest) > _FAR_OVERSHOOT
+    return values / 255 if all_whole or mostly_large else values

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from render.meshes.formats.text import decode, numbers, unit_colours, whole
 from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY
-from render.meshes.polygons import Polygons, UnreadableError, check_face_count, take, unit_colours
-from render.meshes.resources import Resources
-from render.meshes.text import decode, numbers, ragged_index, whole
+from render.meshes.polygons import Polygons, UnreadableError, check_face_count, take
+from render.meshes.resources import Picture, Resources
+from render.meshes.triangulation import ragged_index
 
 _OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -70,7 +71,7 @@ def read_ply(data: bytes, resources: Resources) -> list[Polygons]:
     elif (uv := next((uv for names in _UV_NAMES if (uv := vertex.columns(*names)) is not None), None)) is not None:
         part.uv = part.at_corners(uv)
     if part.uv is not None and texture_names:
-        textures = np.array([NO_TEXTURE, *(resources.texture(name) for name in texture_names)])
+        textures = np.array([NO_TEXTURE, *(resources.texture(Picture(name)) for name in texture_names)])
         part.texture_of = take(textures, whole(face.values.get("texnumber", np.zeros(face.count))) + 1, "texture")
         textured = np.repeat(part.texture_of != NO_TEXTURE, part.sizes)[:, None]
         plain = np.full((len(textured), 3), PLAIN_GREY / 255) if part.colours is None else part.colours

@@ -1,0 +1,1 @@
+"""COLLADA: DAE, and ZAE, which is a DAE zipped with its textures."""

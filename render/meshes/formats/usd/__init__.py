@@ -1,0 +1,1 @@
+"""Universal Scene Description: USD, USDA, USDC and USDZ."""
