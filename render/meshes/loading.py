@@ -13,6 +13,7 @@ import numpy as np
 from posecore.errors import PosewrightError, require
 from posecore.io.console import say
 from posecore.io.files import asset
+from posecore.io.input_files import files_under
 from render.meshes.formats import FORMATS, OTHER_CAD_SUFFIXES, OTHER_MODEL_SUFFIXES
 from render.meshes.isolation import read_isolated
 from render.meshes.mesh import Mesh
@@ -51,11 +52,7 @@ def find_models(names: Sequence[str | os.PathLike[str]]) -> list[Path]:
 
 
 def _models_under(folder: Path) -> list[Path]:
-    files = sorted(
-        entry
-        for entry in folder.rglob("*")
-        if entry.is_file() and not any(part.startswith(".") for part in entry.relative_to(folder).parts)
-    )
+    files = files_under(folder)
     left_out = [path.relative_to(folder).as_posix() for path in files if path.suffix.lower() in OTHER_MODEL_SUFFIXES]
     if left_out:
         listed = ", ".join(left_out[:_NAMES_SHOWN])
