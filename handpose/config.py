@@ -95,9 +95,9 @@ class RenderHandsConfig(Config):
     shard: Annotated[str | None, arg(metavar="I/N")] = None
     """Render part I (from 0) of N. Default: the rank under torchrun or Slurm, or else everything."""
     workers: int | None = None
-    """Rendering processes. Default: one for each core."""
+    """Rendering processes. Default: one for each core, or two for a GPU."""
     gpu: int | None = None
-    """The CUDA index of the GPU to render on. Default: the first GPU, or else the CPU."""
+    """The CUDA index of the GPU to render on. Default: the launcher's local rank, the first GPU, or else the CPU."""
     overwrite: bool = False
     """Replace the data set that is in the folder."""
 

@@ -76,7 +76,7 @@ class RenderConfig(Config):
     workers: int | None = None
     """Rendering processes. Default: one for each core, or two for a GPU."""
     gpu: int | None = None
-    """The CUDA index of the GPU to render on. Default: the first GPU, or else the CPU."""
+    """The CUDA index of the GPU to render on. Default: the launcher's local rank, the first GPU, or else the CPU."""
     overwrite: bool = False
     """Replace the data set that is in the folder."""
 

@@ -9,7 +9,7 @@ from handpose.config import RenderHandsConfig
 from handpose.data.records import CHUNK_ROWS, Record, cloud_record, record_fields, scene_record, stacked
 from handpose.drawing.overlay import hands_contact_sheet
 from handpose.points.segmentation import SCENE_PIXELS
-from posecore.compute.workers import Workers, usable_cores
+from posecore.compute.workers import Workers
 from posecore.data.manifest import RenderedHandManifest, RenderedHandSettings
 from posecore.data.seeded import generator
 from posecore.data.shard_jobs import fill_shard, summary
@@ -18,6 +18,7 @@ from posecore.errors import explained_os_errors
 from posecore.io.files import Json, asset
 from render.config import shard_of
 from render.gl.context import shared_context
+from render.gl.workers import worker_count
 from render.hands.rig import JOINTS, Rig
 from render.hands.scenes import HandStage
 
@@ -59,7 +60,7 @@ def render_hands(config: RenderHandsConfig) -> Json:
                 splits=splits, shards=shards, chunk_rows=CHUNK_ROWS, settings=settings, fields=fields
             )
             publish(folder, stage, manifest)
-    with Workers(config.workers or min(usable_cores(), 1 + config.count // shards // CHUNK_ROWS)) as workers:
+    with Workers(config.workers or worker_count(1 + config.count // shards // CHUNK_ROWS, config.gpu)) as workers:
         wrote = fill_shard(
             folder,
             manifest,

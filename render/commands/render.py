@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from posecore.compute.workers import Workers, usable_cores
+from posecore.compute.workers import Workers
 from posecore.config import plain_value
 from posecore.data.manifest import ModelFacts, ObjectManifest, ObjectSettings
 from posecore.data.shard_jobs import fill_shard, summary
@@ -23,14 +23,13 @@ from render.dataset import backgrounds, source
 from render.dataset.contact_sheet import write_contact_sheet
 from render.dataset.samples import Sampler, sample_fields
 from render.dataset.sweeps import Sweep
-from render.gl.context import shared_context
+from render.gl.workers import worker_count
 from render.meshes.loading import find_models, model_names
 from render.models.symmetry_options import specs_by_model
 from render.renderer import make_camera
 
 DEFAULT_CLASSES = 10
 CHUNK_PIXELS, MAX_CHUNK_ROWS = 2**22, 500
-GPU_WORKERS = 2
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,7 @@ def render_dataset(config: RenderConfig) -> Json:
     gpu = config.gpu
     chunk_rows = max(1, min(MAX_CHUNK_ROWS, CHUNK_PIXELS // (camera.width * camera.height)))
     busy = max(2, len(paths), sum(splits.values()) // chunk_rows // shards)
-    count = config.workers or min(busy, usable_cores() if shared_context(gpu).software else GPU_WORKERS)
-    with Workers(count) as workers:
+    with Workers(config.workers or worker_count(busy, gpu)) as workers:
         manifest = _prepare(folder, config, paths, camera, sweep, _Layout(splits, shards, chunk_rows), workers)
         sampler = partial(Sampler, folder, manifest, gpu)
         wrote = fill_shard(folder, manifest, shard, workers, sampler, overwrite=config.overwrite)

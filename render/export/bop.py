@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.compute.workers import Workers, usable_cores
+from posecore.compute.workers import Workers
 from posecore.data.manifest import SPLITS, ObjectManifest
 from posecore.data.store import Store
 from posecore.data.writer import SOURCE
@@ -22,6 +22,7 @@ from render.drawing.painter import Painter
 from render.export.bop_models import bop_frame, model_info, unit_in_mm, write_model
 from render.export.png import depth_pixels, depth_step, open_store, save_pixels
 from render.gl.rasteriser import Rasteriser
+from render.gl.workers import worker_count
 from render.models.object_model import stored_models
 
 SCENE_IMAGES = 1000
@@ -50,7 +51,7 @@ def write_bop(store: Store, folder: Path, unit: str | None) -> None:
     calls = (partial(_write_scene, store.folder, folder, *scene, frames) for scene in scenes)
     targets, done = [], 0
     with (
-        Workers(min(usable_cores(), len(scenes))) as workers,
+        Workers(worker_count(len(scenes))) as workers,
         progress("Exporting", manifest.rows) as report,
     ):
         for (split, scene), objects in zip(scenes, workers.map(calls), strict=True):

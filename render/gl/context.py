@@ -1,4 +1,4 @@
-"""One offscreen OpenGL 3.3 context per process: EGL without a display, a hidden GLFW window with one."""
+"""One offscreen OpenGL 3.3 context per process, from EGL or from a hidden GLFW window."""
 
 import importlib
 import os
@@ -6,29 +6,27 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 from posecore.errors import PosewrightError, require
+from render.gl import egl_backend, glfw_backend
+from render.gl.backend import Backend, UnavailableError, is_software, local_rank
 
 BACKEND_VARIABLE = "POSEWRIGHT_GL"
 INSTALL_MESA = "sudo apt-get install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri"
-_SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swrast", "software")
-
-
-class UnavailableError(Exception):
-    """Why a back end cannot make a context here."""
-
-
-class Backend(Protocol):
-    def bind(self, current: bool) -> None: ...
 
 
 class Context:
     def __init__(self, gpu: int | None) -> None:
         self.gpu = gpu
-        self.name, self._backend = _first_working(gpu)
-        self._process, self._lock, self._depth = os.getpid(), threading.RLock(), 0
+        self._backend, self.software = _best_backend(gpu)
+        self.name = self._backend.name
+        self._process = os.getpid()
+        self._lock = threading.RLock()
+        self._depth = 0
         self._garbage: list[Callable[[], object]] = []
+        if self.name == "egl":
+            os.environ["PYOPENGL_PLATFORM"] = "egl"  # Read when PyOpenGL is first imported.
         self.gl: Any = importlib.import_module("OpenGL.GL")
         with self.current() as gl:
             self.renderer: str = gl.glGetString(gl.GL_RENDERER).decode()
@@ -36,7 +34,6 @@ class Context:
             self.max_side = int(gl.glGetIntegerv(gl.GL_MAX_TEXTURE_SIZE))
             gl.glPixelStorei(gl.GL_PACK_ALIGNMENT, 1)
             gl.glPixelStorei(gl.GL_UNPACK_ALIGNMENT, 1)
-        self.software = any(word in self.renderer.lower() for word in _SOFTWARE_RENDERERS)
 
     @contextmanager
     def current(self) -> Iterator[Any]:
@@ -69,7 +66,7 @@ _creation = threading.Lock()
 
 
 def shared_context(gpu: int | None = None) -> Context:
-    """The process's context. `gpu` is a CUDA index; None takes the first GPU, or else the CPU."""
+    """The process's context. `gpu` is a CUDA index; None takes the launcher's local rank, the first GPU, or the CPU."""
     global _shared
     with _creation:
         if _shared is None:
@@ -82,23 +79,39 @@ def shared_context(gpu: int | None = None) -> Context:
 
 
 def backend_order(gpu: int | None) -> list[str]:
-    if forced := os.environ.get(BACKEND_VARIABLE):
+    forced = os.environ.get(BACKEND_VARIABLE)
+    if forced:
         require(forced in ("egl", "glfw"), f"{BACKEND_VARIABLE} is {forced!r}. Set it to egl or glfw, or unset it.")
         require(gpu is None or forced == "egl", f"Only EGL can choose a GPU. Unset {BACKEND_VARIABLE}.")
         return [forced]
     if sys.platform != "linux":
         require(gpu is None, "--gpu needs EGL, which only Linux has. Leave it out.")
         return ["glfw"]
-    display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    return ["glfw", "egl"] if display and gpu is None else ["egl"]
+    if gpu is not None or not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return ["egl"]
+    # A window cannot choose its card, so all the jobs of a launcher would share the display's.
+    return ["glfw", "egl"] if local_rank() is None else ["egl", "glfw"]
 
 
-def _first_working(gpu: int | None) -> tuple[str, Backend]:
+def _best_backend(gpu: int | None) -> tuple[Backend, bool]:
+    """The first that draws on a card, or else the first that works, and whether it draws on the CPU.
+
+    A display may have no card although the machine has one, as under Xvfb or VNC.
+    """
+    on_cpu: Backend | None = None
     reasons = []
     for name in backend_order(gpu):
         try:
-            return name, importlib.import_module(f"render.gl.{name}_backend").create(gpu)
+            offered = egl_backend.backends(gpu, on_cpu is not None) if name == "egl" else [glfw_backend.create()]
+            for backend in offered:
+                if not is_software(backend):
+                    return backend, False
+                if on_cpu is None:
+                    on_cpu = backend
+                    break
         except UnavailableError as error:
             reasons.append(f"{name.upper()}: {error}")
+    if on_cpu is not None:
+        return on_cpu, True
     remedy = f"On Debian or Ubuntu, run: {INSTALL_MESA}" if sys.platform == "linux" else "Update the graphics driver."
     raise PosewrightError(f"OpenGL 3.3 is not available ({'; '.join(reasons)}). {remedy}")

@@ -4,19 +4,23 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from render.gl.context import UnavailableError
+from render.gl.backend import UnavailableError
 
 
 @dataclass
 class GlfwBackend:
     glfw: Any
     window: Any
+    name = "glfw"
 
     def bind(self, current: bool) -> None:
         self.glfw.make_context_current(self.window if current else None)
 
+    def address(self, function: str) -> int:
+        return int(self.glfw.get_proc_address(function))
 
-def create(gpu: int | None) -> GlfwBackend:
+
+def create() -> GlfwBackend:
     try:
         import glfw
     except ImportError as error:

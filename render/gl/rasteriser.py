@@ -91,7 +91,7 @@ class Rasteriser:
             f"This OpenGL driver draws at most {self.context.max_side // samples} pixels across at {samples}x{samples} "
             "samples. Lower --size.",
         )
-        side = SOFTWARE_ATLAS_SIDE if self.context.software else HARDWARE_ATLAS_SIDE
+        side = SOFTWARE_ATLAS_SIDE if self.context.software else min(HARDWARE_ATLAS_SIDE, self.context.max_side)
         most = max(1, math.isqrt(FACES_AT_ONCE // faces)) if self.context.software else side
         columns, rows = (min(most, max(1, side // (pixels * samples))) for pixels in (width, height))
         return Atlas(columns, rows, width, height)
@@ -102,10 +102,12 @@ class Rasteriser:
         """Shaded, anti-aliased bytes (images, height, width[, 3]). The first drawing is the object."""
         count, atlas = len(drawings[0].poses), self._atlas(samples, drawings[0].surface.faces)
         result = np.empty((count, atlas.height, atlas.width, 3 if colour else 1), np.uint8)
-        extent = atlas.columns * atlas.width, atlas.rows * atlas.height
         # An image too large to draw at once is alone in its atlas, and is drawn in bands.
         fits = min(MAX_SAMPLES_AT_ONCE // (atlas.width * samples), self.context.max_side) // samples
+        if fits < atlas.height:
+            atlas = replace(atlas, columns=1, rows=1)
         band = replace(atlas, height=min(atlas.height, fits))
+        extent = atlas.columns * atlas.width, atlas.rows * atlas.height
         last = () if colour else ("GREY",)
         with self.context.current() as gl:
             scene = _target(self.context, "scene", extent[0] * samples, band.rows * band.height * samples)
