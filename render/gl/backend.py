@@ -7,6 +7,10 @@ from typing import Protocol
 
 _GL_RENDERER = 0x1F01
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swrast", "software")
+if sys.platform == "win32":
+    _FUNCTION_TYPE = ctypes.WINFUNCTYPE
+else:
+    _FUNCTION_TYPE = ctypes.CFUNCTYPE
 
 
 class UnavailableError(Exception):
@@ -23,9 +27,8 @@ class Backend(Protocol):
 
 def is_software(backend: Backend) -> bool:
     """Whether it draws on the CPU. This is asked before PyOpenGL is imported."""
-    function_type = ctypes.WINFUNCTYPE if sys.platform == "win32" else ctypes.CFUNCTYPE
     backend.bind(True)
-    renderer = function_type(ctypes.c_char_p, ctypes.c_uint)(backend.address("glGetString"))(_GL_RENDERER) or b""
+    renderer = _FUNCTION_TYPE(ctypes.c_char_p, ctypes.c_uint)(backend.address("glGetString"))(_GL_RENDERER) or b""
     backend.bind(False)
     return any(word in renderer.decode().lower() for word in _SOFTWARE_RENDERERS)
 
