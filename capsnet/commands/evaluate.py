@@ -108,14 +108,15 @@ def _evaluate_on_bop(config: EvaluateConfig, data: BopSet) -> Json:
         words.append(config.sensor)
     if config.refine:
         words.append("refined")
-    with results_folder(config, [SCORES, OVERLAYS, data.results_name], trained.results_home / "-".join(words)) as out:
+    default = trained.results_home / "-".join(words)
+    with results_folder(config, [SCORES, OVERLAYS, data.results_name], default) as results:
         scores = evaluation.run(
             lambda observation, box, model: estimator.estimate(
                 observation, box, refine=config.refine, model=model.name
             ),
-            out,
+            results.stage,
         )
-    return scores | {"results": str(out / data.results_name), "pictures": str(out)}
+    return scores | {"results": str(results.folder / data.results_name), "pictures": str(results.folder)}
 
 
 @explained_os_errors()
@@ -130,5 +131,5 @@ def evaluate(config: EvaluateConfig) -> Json:
         "--object, --min-visible and --sensor are only for BOP data.",
     )
     default = default_folder(trained, store) / ("refined" if config.refine else "")
-    with results_folder(config, [SCORES, *PICTURES], default) as out:
-        return report_on(trained, store, out, refine=config.refine) | {"pictures": str(out)}
+    with results_folder(config, [SCORES, *PICTURES], default) as results:
+        return report_on(trained, store, results.stage, refine=config.refine) | {"pictures": str(results.folder)}

@@ -58,12 +58,16 @@ def predict(config: PredictConfig) -> list[Json]:
     estimator.model_index(config.model)
     entries: list[Json] = []
     reasons = []
-    results = results_folder(config, [POSES, "*-overlay.png"], Path("predictions"), numbered=True)
+    results = results_folder(config, [POSES], Path("predictions"), numbered=True, inputs=images)
     with results as out, progress("Predicting", len(images), visible=len(images) > 1) as done:
         for path, name in zip(images, distinct_stems(images), strict=True):
             entry: Json = {"file": str(path), "rotation": None, "translation": None, "instances": []}
             try:
-                entry |= _entry(estimator, Observation.of(path, config.intrinsics), config, out / f"{name}-overlay.png")
+                entry |= _entry(
+                    estimator, Observation.of(path, config.intrinsics), config, out.stage / f"{name}-overlay.png"
+                )
+                if "overlay" in entry:
+                    entry["overlay"] = str(out.folder / f"{name}-overlay.png")
             except PosewrightError as error:
                 entry["reason"] = str(error) if str(path) in str(error) else f"{path}: {error}"
                 reasons.append(entry["reason"])
@@ -71,10 +75,10 @@ def predict(config: PredictConfig) -> list[Json]:
             done(len(entries), "")
         if len(reasons) == len(entries):
             raise PosewrightError(reasons[0])
-        write_json(out / POSES, entries)
+        write_json(out.stage / POSES, entries)
     for doubt in {entry["doubt"] for entry in entries if "doubt" in entry}:
         say(doubt)
     if any(entry["rotation"] and not entry["translation"] for entry in entries):
         say("The camera is unknown, so there is no translation. Give --intrinsics FX FY CX CY.")
-    say(f"The results are in {out}." + (f" {len(reasons):,} could not be used. {reasons[0]}" if reasons else ""))
+    say(f"The results are in {out.folder}." + (f" {len(reasons):,} could not be used. {reasons[0]}" if reasons else ""))
     return entries

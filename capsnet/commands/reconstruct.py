@@ -76,12 +76,12 @@ def turntable_images(store: Store) -> np.ndarray:
 def reconstruct(config: ReconstructConfig) -> Json:
     trained = TrainedCapsNet(config.run)
     store = open_data(trained, config.data)
-    with results_folder(config, PICTURES, default_folder(trained, store)) as out:
+    names = PICTURES if isinstance(store.manifest, ObjectManifest) else (RECONSTRUCTIONS, DIMENSIONS)
+    with results_folder(config, names, default_folder(trained, store)) as results:
         encoding = encode_test_images(trained, store, slice(COLUMNS * ROWS))
-        save_png(originals_above_reconstructions(trained, encoding), out / RECONSTRUCTIONS)
-        save_png(dimension_sweep(trained, encoding.capsules), out / DIMENSIONS)
-        if not isinstance(store.manifest, ObjectManifest):
-            return {name.partition(".")[0]: str(out / name) for name in (RECONSTRUCTIONS, DIMENSIONS)}
-        frames = np.stack(_pairs(trained, trained.encode(turntable_images(store))), 1)
-        save_animation([mosaic(pair, 2, tile_pixels=224) for pair in frames], out / TURNTABLE)
-    return {name.partition(".")[0]: str(out / name) for name in PICTURES}
+        save_png(originals_above_reconstructions(trained, encoding), results.stage / RECONSTRUCTIONS)
+        save_png(dimension_sweep(trained, encoding.capsules), results.stage / DIMENSIONS)
+        if TURNTABLE in names:
+            frames = np.stack(_pairs(trained, trained.encode(turntable_images(store))), 1)
+            save_animation([mosaic(pair, 2, tile_pixels=224) for pair in frames], results.stage / TURNTABLE)
+    return {name.partition(".")[0]: str(results.folder / name) for name in names}

@@ -96,7 +96,8 @@ def _own_data(run: Run) -> str | Path:
 
 @explained_os_errors()
 def evaluate_hand(config: EvaluateHandConfig) -> Json:
-    results = results_folder(config, [SCORES, *OUTPUTS], Path("evaluations"), numbered=True)
+    inputs = [Path(path) for path in (config.labels, config.predictions) if path]
+    results = results_folder(config, [SCORES, METRICS_PLOT], Path("evaluations"), numbered=True, inputs=inputs)
     if config.dataset and config.labels and config.predictions:
         names = list(SKELETONS[config.dataset].names)
         truth, estimates = (read_rows(Path(path), 3 * len(names))[1] for path in (config.labels, config.predictions))
@@ -105,8 +106,8 @@ def evaluate_hand(config: EvaluateHandConfig) -> Json:
             f"{config.labels} has {len(truth):,} frames, {config.predictions} {len(estimates):,}. They must match.",
         )
         with results as out:
-            scores = report(to_camera(estimates, config.dataset), to_camera(truth, config.dataset), names, out)
-        return scores | {"out": str(out)}
+            scores = report(to_camera(estimates, config.dataset), to_camera(truth, config.dataset), names, out.stage)
+        return scores | {"out": str(out.folder)}
 
     require(config.run or config.data, "Give --data or --run, or else --dataset, --labels and --predictions.")
     estimator = HandEstimator(config.run, finder=config.finder)
@@ -114,8 +115,8 @@ def evaluate_hand(config: EvaluateHandConfig) -> Json:
     data = Path(config.data or _own_data(estimator.run))
     with results as out:
         if (data / MANIFEST).exists():
-            scores = report_on_store(estimator, Store(data), out, config.split)
+            scores = report_on_store(estimator, Store(data), out.stage, config.split)
         else:
             require(config.split == "test", "--split is for rendered hands. Leave it out.")
-            scores = _report_on_frames(estimator, *recognise(data), out)
-    return scores | {"out": str(out)}
+            scores = _report_on_frames(estimator, *recognise(data), out.stage)
+    return scores | {"out": str(out.folder)}

@@ -24,8 +24,7 @@ MOST_ANIMATION_FRAMES = 300
 def predict_hand(config: PredictHandConfig) -> list[Json]:
     """An entry for each frame. Among several, one that cannot be used gets a reason, and the others go on."""
     frames = find_files(config.depth, SUFFIXES, "depth frames")
-    owned = [JOINTS, ANIMATION, "*-overlay.png", "*-fields.png"]
-    results = results_folder(config, owned, Path("predictions"), numbered=True)
+    results = results_folder(config, [JOINTS], Path("predictions"), numbered=True, inputs=frames)
     estimator = HandEstimator(config.run, finder=config.finder)
     entries: list[Json] = []
     film: list[Image.Image] = []
@@ -52,21 +51,21 @@ def predict_hand(config: PredictHandConfig) -> list[Json]:
                 }
             if not config.no_overlay:
                 picture = overlay(frame.depth * unit_in_mm(config.depth_unit), hand, estimator.skeleton)
-                save_png(picture, out / f"{name}-overlay.png")
-                entry["overlay"] = str(out / f"{name}-overlay.png")
+                save_png(picture, out.stage / f"{name}-overlay.png")
+                entry["overlay"] = str(out.folder / f"{name}-overlay.png")
                 film += [picture] * (index % every == 0)
             entries.append(entry)
             if hand.heat is not None:
                 from handpose.drawing.plots import draw_fields
 
-                draw_fields(hand, estimator.skeleton, out / f"{name}-fields.png")
+                draw_fields(hand, estimator.skeleton, out.stage / f"{name}-fields.png")
             done(index + 1, "")
         if len(failures) == len(frames):
             raise failures[0]
         if len(film) > 1:
-            save_animation(film, out / ANIMATION, 100)
-        write_json(out / JOINTS, entries)
+            save_animation(film, out.stage / ANIMATION, 100)
+        write_json(out.stage / JOINTS, entries)
     found = sum(entry["joints_mm"] is not None for entry in entries)
     unusable = f" {len(failures):,} could not be used: {failures[0]}" if failures else ""
-    say(f"A hand was found in {found:,} of {len(frames):,} frames. The results are in {out}.{unusable}")
+    say(f"A hand was found in {found:,} of {len(frames):,} frames. The results are in {out.folder}.{unusable}")
     return entries

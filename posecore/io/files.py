@@ -6,7 +6,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,7 +18,7 @@ from posecore.errors import PosewrightError, require
 
 Json = dict[str, Any]
 SCRATCH_PREFIX = ".posewright-"
-"""Locks and half-written files start with this. They are never output."""
+"""Locks, records and half-written files start with this. They are never output."""
 
 
 def asset(name: str = "") -> Path:
@@ -51,9 +51,9 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: object) -> None:
+def write_json(path: Path, value: object, indent: int | None = 1) -> None:
     with replacing(path) as file:
-        file.write(json.dumps(value, indent=1).encode() + b"\n")
+        file.write(json.dumps(value, indent=indent).encode() + b"\n")
 
 
 def read_json(path: Path) -> Any:
@@ -88,9 +88,13 @@ def require_own(folder: Path, marker: str) -> None:
 
 
 @contextmanager
-def locked(folder: Path, name: str, *, wait: bool = False) -> Iterator[None]:
-    """Keep other jobs out. The operating system frees the lock when its holder dies."""
-    lock = FileLock(scratch_path(folder / name, "lock"), timeout=-1 if wait else 0)
+def locked(folder: Path, name: str, *, wait: bool = False, tidy: bool = False) -> Iterator[None]:
+    """Keep other jobs out. The operating system frees the lock when its holder dies.
+
+    `tidy` leaves no lock file behind, for a folder that is the user's.
+    """
+    path = scratch_path(folder / name, "lock")
+    lock = FileLock(path, timeout=-1 if wait else 0)
     try:
         lock.acquire()
     except Timeout:
@@ -98,4 +102,7 @@ def locked(folder: Path, name: str, *, wait: bool = False) -> Iterator[None]:
     try:
         yield
     finally:
+        if tidy:
+            with suppress(OSError):  # Windows keeps an open file. There, the library removes it.
+                path.unlink()
         lock.release()
