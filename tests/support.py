@@ -64,6 +64,11 @@ def assert_same_data(a, b):
         assert first[key].tobytes() == second[key].tobytes(), key
 
 
+def box_of(mask):
+    xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
+    return int(xs[0]), int(ys[0]), int(xs[-1] - xs[0] + 1), int(ys[-1] - ys[0] + 1)
+
+
 def psnr(a, b):
     return -10 * np.log10(np.mean(np.square(a / 255 - b / 255)) + 1e-12)
 

@@ -21,7 +21,7 @@ from posecore.geometry.virtual_cameras import Views
 from posecore.io.files import asset
 from render import Renderer
 from render.dataset.backgrounds import make_backgrounds
-from support import refusal, render, rotations, run_json
+from support import box_of, refusal, render, rotations, run_json
 from training_support import TINY
 
 PREDICT = "predict", "--run", "bracket"
@@ -46,11 +46,6 @@ def scenes_of(turns):
 @pytest.fixture(scope="module")
 def scenes():
     return scenes_of(rotations(8, seed=3))
-
-
-def box_of(mask):
-    xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
-    return int(xs[0]), int(ys[0]), int(xs[-1] - xs[0] + 1), int(ys[-1] - ys[0] + 1)
 
 
 def in_clutter(picture, mask, index=0):

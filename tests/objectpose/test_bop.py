@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from objectpose.bop.dataset import ContinuousSymmetry, ObjectInfo
+from objectpose.bop.dataset import BopSet, ContinuousSymmetry, ObjectInfo
+from objectpose.bop.evaluation import BopEvaluation
 from objectpose.bop.metrics import PoseErrors, symmetry_transforms
+from objectpose.detection import NoAnswerError
 from posecore import RigidPose
 from posecore.geometry.camera import Camera
 from posecore.geometry.rotations import angle_between, rotation_about
-from render import ExportConfig, export_dataset
+from render import ExportConfig, ObjectModel, export_dataset
 from support import outside, refusal, render, rotations, run_json, write_obj
 
 HALF_TURN = [1, 0, 0, 0, 0, -1, 0, 4, 0, 0, -1, 0, 0, 0, 0, 1]
@@ -94,8 +96,56 @@ def test_mistakes_are_named(exported, tmp_path, capsys):
     assert "damaged" in refusal(capsys, *job, "cut")
 
 
-def test_linemod_has_the_published_instances():
-    from objectpose.bop.dataset import BopSet
+def test_an_instance_that_the_frame_cuts_is_scored_with_the_others(exported, tmp_path, capsys):
+    path = shutil.copytree(exported, tmp_path / "my_set") / "test/000000/scene_gt_info.json"
+    infos = json.loads(path.read_text())
+    infos["0"][0]["bbox_obj"] = [-70, 30, 90, 60]
+    path.write_text(json.dumps(infos))
+    assert run_json(capsys, "evaluate", "--run", "bracket", "--data", "my_set")["count"] == 12
 
+
+def test_an_instance_without_an_answer_counts_as_wrong(exported, tmp_path):
+    def never(*_):
+        raise NoAnswerError
+
+    scores = BopEvaluation(BopSet(exported), [ObjectModel("bracket", symmetry="none")], None, 0.1, None).run(
+        never, tmp_path
+    )
+    assert (scores["count"], scores["missed"], scores["mssd_average_recall"], scores["accuracy_15deg"]) == (
+        12,
+        12,
+        0,
+        0,
+    )
+
+
+def name_sensor(scene, sensor):
+    for name in ("scene_gt.json", "scene_gt_info.json", "scene_camera.json", "rgb"):
+        path = scene / name
+        (shutil.copytree if path.is_dir() else shutil.copy)(path, path.with_stem(f"{path.stem}_{sensor}"))
+
+
+def test_validation_splits_and_sensors_are_found(exported, tmp_path, capsys):
+    job, root = ("evaluate", "--run", "bracket", "--data", "my_set"), shutil.copytree(exported, tmp_path / "my_set")
+    scene = shutil.copytree(root / "test", root / "val") / "000000"
+    for path in root.glob("test/*/scene_gt*.json"):
+        path.unlink()
+    wanted = run_json(capsys, *job)
+    assert (wanted["count"], wanted["results"][-8:]) == (12, "-val.csv")
+    assert "no ground truth" in refusal(capsys, *job[:-1], "my_set/test")
+
+    name_sensor(scene, "cam1")
+    name_sensor(scene, "cam2")
+    for path in ("scene_gt.json", "scene_gt_info.json", "scene_camera.json"):
+        (scene / path).unlink()
+    assert "--sensor one of cam1, cam2" in refusal(capsys, *job)
+    assert run_json(capsys, *job, "--sensor", "cam2")["add_recall"] == wanted["add_recall"]
+    (scene / "scene_camera_cam2.json").unlink()
+    assert run_json(capsys, *job)["add_recall"] == wanted["add_recall"]
+    shutil.rmtree(root / "val")
+    assert "no ground truth" in refusal(capsys, *job)
+
+
+def test_linemod_has_the_published_instances():
     data = BopSet(outside("lmo"))
     assert [len(data.instances([each], 0.9)) for each in (9, 5)] == [68, 31]

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +61,27 @@ def test_clean_renders_are_refined_to_a_fraction_of_a_degree(bracket_data):
 
 def test_randomised_renders_are_improved(tmp_path):
     assert np.median(errors_after(render(tmp_path / "data", count=280, color=True, randomize=True), 5)) < 2
+
+
+def test_a_mesh_alone_is_refined_without_a_run_or_torch():
+    script = """
+import sys; sys.modules["torch"] = None
+import numpy as np
+from objectpose import Hypothesis, Observation, Refiner
+from posecore import RigidPose
+from render import ObjectModel, Renderer
+
+model, intrinsics = ObjectModel("bracket"), (300, 300, 160, 120)
+truth = RigidPose(np.array([[0.8, 0.0, 0.6], [0.48, -0.6, -0.64], [0.36, 0.8, -0.48]]), np.array([40, -20, 400.0]))
+image = Renderer(model.mesh, (320, 240), color=True, intrinsics=intrinsics).render(truth.rotation, truth.translation)
+start = model.frame.from_file(truth).stepped(np.array([0.05, -0.04, 0.03, 0.03, -0.02, 0.2]))
+(found,) = Refiner()(Observation.of(image["image"][0], intrinsics), [Hypothesis(model, start)])
+pose = model.frame.to_file(found.pose)
+assert np.abs(pose.rotation - truth.rotation).max() < 0.015, pose
+assert np.abs(pose.translation - truth.translation).max() < 2, pose
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_blank_image_leaves_the_pose_alone(bracket_data):
