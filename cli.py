@@ -25,6 +25,7 @@ COMMANDS = {
     "predict-hand": ("handpose", "PredictHandConfig", "predict_hand", "Find hand joints in depth frames"),
     "doctor": ("render", "DoctorConfig", "doctor", "Check OpenGL and the devices"),
 }
+LONG_JOBS = ("demo", "train-capsnet", "evaluate", "train-handpose")
 USAGE = "\n".join(
     [
         "usage: posewright COMMAND [OPTIONS] [--json]\n",
@@ -87,7 +88,8 @@ def _dispatch(name: str, *options: str) -> int:
 
     import tyro
 
-    from posecore.errors import PosewrightError
+    from posecore.compute.memory import keep_freed_memory
+    from posecore.errors import PosewrightError, explained_os_errors
 
     package_name, config_name, function_name, _ = COMMANDS[name]
     package = importlib.import_module(package_name)
@@ -99,7 +101,9 @@ def _dispatch(name: str, *options: str) -> int:
             args=[option for option in options if option != "--json"],
             config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
         )
-        result = getattr(package, function_name)(config_class(**vars(parsed)))
+        keep_freed_memory(everything=name in LONG_JOBS)
+        with explained_os_errors():
+            result = getattr(package, function_name)(config_class(**vars(parsed)))
     except PosewrightError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

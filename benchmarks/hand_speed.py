@@ -9,11 +9,13 @@ from benchmarks.hand_accuracy import KINECT
 from benchmarks.measuring import baseline, outside_data, posewright, print_row, training_rate
 from handpose import HandEstimator, read_depth
 from posecore.compute.devices import default_device
+from posecore.compute.memory import keep_freed_memory
 
 CLOUDS = 400
 
 
 def main() -> None:
+    keep_freed_memory()
     frames = [read_depth(path).depth for path in sorted((outside_data() / "hands/kinect2").glob("*.png"))]
     device = default_device().type
     plain = {

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from tyro.conf import Positional, UseAppendAction, arg
 
-from posecore.config import Config, TrainingOptions, as_tuple
+from posecore.config import Config, DeviceOptions, TrainingOptions, as_tuple
 from posecore.errors import require
 
 SMALLEST_IMAGE, LARGEST_IMAGE = 17, 128
@@ -69,7 +69,7 @@ class TrainConfig(TrainingOptions):
 
 
 @dataclass
-class EvaluateConfig(Config):
+class EvaluateConfig(DeviceOptions):
     """Score a trained network on a test split, and draw its curves and errors."""
 
     run: Path
@@ -104,7 +104,7 @@ def checked_box(box: Sequence[float]) -> BoxNumbers:
 
 
 @dataclass
-class PredictConfig(Config):
+class PredictConfig(DeviceOptions):
     """Find an object's rotation and translation in photographs, and draw its mesh over them."""
 
     images: Positional[tuple[Path, ...]]
@@ -163,7 +163,7 @@ class ExportConfig(Config):
 
 
 @dataclass
-class ReconstructConfig(Config):
+class ReconstructConfig(DeviceOptions):
     """Draw reconstructions, a sweep of each capsule dimension, and a turntable animation."""
 
     run: Path
@@ -177,5 +177,5 @@ class ReconstructConfig(Config):
 
 
 @dataclass
-class DemoConfig(Config):
+class DemoConfig(DeviceOptions):
     """Render the bundled bunny, train briefly, print the scores and draw the pictures."""

@@ -13,7 +13,7 @@ from capsnet.learning.objective import network_input, resized
 from capsnet.learning.placement import Placement
 from capsnet.network.model import build_network
 from capsnet.run_settings import RUN_KIND, CapsNetRunSettings
-from posecore.compute.devices import default_device
+from posecore.compute.devices import choose_device, without_tf32
 from posecore.data.manifest import ObjectManifest
 from posecore.data.writer import SOURCE
 from posecore.errors import require
@@ -83,7 +83,7 @@ class TrainedCapsNet:
         self.run = Run(find_run(run))
         self.run.require_finished(RUN_KIND)
         self.settings = self.run.settings(CapsNetRunSettings)
-        self.device = default_device() if device is None else torch.device(device)
+        self.device = choose_device(device)
         self.network = build_network(self.settings.architecture)
         load_weights(self.network, self.run.folder / WEIGHTS)
         self.network.to(self.device).eval()
@@ -134,6 +134,7 @@ class TrainedCapsNet:
         return network_input(self._bytes(images), self.network.architecture.image_size)
 
     @torch.no_grad()
+    @without_tf32()
     def encode(self, images: np.ndarray) -> Encoding:
         """For any run, with poses or without."""
         if self.settings.architecture.poses:
@@ -153,6 +154,7 @@ class TrainedCapsNet:
         return corners
 
     @torch.no_grad()
+    @without_tf32()
     def read(
         self, images: np.ndarray, corners: np.ndarray | None = None, *, slack: float = 0.0, model: int | None = None
     ) -> PoseEncoding:

@@ -7,7 +7,16 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from posecore.config import MILLIMETRES_IN, Config, Recipe, TrainingOptions, as_tuple, check_seed, check_workers
+from posecore.config import (
+    MILLIMETRES_IN,
+    Config,
+    DeviceOptions,
+    Recipe,
+    TrainingOptions,
+    as_tuple,
+    check_seed,
+    check_workers,
+)
 from posecore.errors import PosewrightError, require
 from render.config import MAX_COUNT
 
@@ -138,7 +147,7 @@ class TrainHandConfig(TrainingOptions):
 
 
 @dataclass
-class EvaluateHandConfig(Config):
+class EvaluateHandConfig(DeviceOptions):
     """Score a run on a data set, or a file of predictions against a file of labels."""
 
     run: Path | None = None
@@ -188,7 +197,7 @@ class EvaluateHandConfig(Config):
 
 
 @dataclass
-class PredictHandConfig(Config):
+class PredictHandConfig(DeviceOptions):
     """Find the joints of a hand in depth frames."""
 
     depth: Positional[tuple[Path, ...]]

@@ -16,7 +16,7 @@ from handpose.points.neighbours import farthest_points
 from handpose.points.segmentation import normals_at, points_near, sample, shrink
 from handpose.run_settings import RUN_KIND, HandRunSettings
 from handpose.skeletons import SKELETONS
-from posecore.compute.devices import compute_dtype, default_device, keep_freed_memory
+from posecore.compute.devices import choose_device, compute_dtype, without_tf32
 from posecore.errors import require
 from posecore.geometry.camera import Camera
 from posecore.io.files import asset
@@ -70,7 +70,7 @@ class HandEstimator:
         self.settings = self.run.settings(HandRunSettings)
         self.skeleton = SKELETONS[self.settings.skeleton]
         self.voting = self.settings.voting
-        self.device = default_device() if device is None else torch.device(device)
+        self.device = choose_device(device)
         self._dtype = compute_dtype("auto", self.device)
         self.network = build_network(self.settings)
         load_weights(self.network, self.run.folder / WEIGHTS)
@@ -80,7 +80,6 @@ class HandEstimator:
             finder != "detector" or self.network.detector, f"{self.run.folder} has no detector. Use --finder nearest."
         )
         self.detector = None if finder == "nearest" else self.network.detector
-        keep_freed_memory()
         # Compiling and folding happen on the first frame. Let that be a made-up one, not the user's.
         self(np.full((48, 48), 500.0), (150, 150, 24, 24), insist=True)
 
@@ -95,6 +94,7 @@ class HandEstimator:
         return self.network(cloud, points.to(self.device), box.edge.to(self.device), self.voting)
 
     @torch.inference_mode()
+    @without_tf32()
     def __call__(
         self,
         depth: np.ndarray,

@@ -1,3 +1,4 @@
+from .compute.memory import keep_freed_memory as keep_freed_memory
 from .data.loader import PoseDataset as PoseDataset
 from .data.store import Store as Store
 from .errors import PosewrightError as PosewrightError

@@ -55,6 +55,14 @@ class Config:
             setattr(self, option.name, value)
 
 
+@dataclass
+class DeviceOptions(Config):
+    """The options of a command that runs a network."""
+
+    device: Annotated[str | None, arg(metavar="cpu|cuda:N")] = field(default=None, kw_only=True)
+    """Where the network runs. Default: the first GPU that PyTorch can use, or else the CPU."""
+
+
 def check_seed(seed: int) -> None:
     require(0 <= seed < 2**63, "--seed is a whole number from 0.")
 
@@ -92,13 +100,13 @@ class Recipe:
 
 
 @dataclass
-class TrainingOptions(Config):
+class TrainingOptions(DeviceOptions):
     data: Path | None = None
     """The data set. Default: the one under datasets/."""
     out: Path | None = None
     """The run's folder. Default: runs/<data set>."""
     gpus: Annotated[str | None, arg(metavar="0,1")] = None
-    """CUDA indices; each gets a process. Default: one GPU if there is one, else the CPU."""
+    """CUDA indices; each gets a process. Default: one process, on --device."""
     processes: int | None = None
     """Train in this many processes on the CPU."""
     epochs: float | None = None
@@ -122,6 +130,11 @@ class TrainingOptions(Config):
         super().__post_init__()
         self.gpu_indices()
         require(self.gpus is None or self.processes is None, "Give --gpus or --processes, not both.")
+        require(self.gpus is None or self.device in (None, "auto", "cuda"), "Give --gpus or --device, not both.")
+        require(
+            self.processes is None or str(self.device or "auto") in ("auto", "cpu"),
+            "--processes trains on the CPU. For GPUs, give --gpus in its place.",
+        )
         require(self.precision in ("auto", "bf16", "fp16", "fp32"), "--precision is auto, bf16, fp16 or fp32.")
         check_seed(self.seed)
         for name, most in (("processes", 256), ("epochs", 1e6), ("batch_size", 2**16), ("learning_rate", math.inf)):

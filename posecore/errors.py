@@ -14,11 +14,28 @@ def require(condition: object, message: str) -> None:
         raise PosewrightError(message)
 
 
+_NO_MEMORY = ("DefaultCPUAllocator", "out of memory", "bad_alloc", "Cannot allocate memory")
+"""PyTorch raises a RuntimeError, and only its words tell the cause."""
+
+
+@contextmanager
+def explained_memory_errors(remedy: str = "Close other programs, or give it less at once.") -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        if not isinstance(error, MemoryError) and not any(words in str(error) for words in _NO_MEMORY):
+            raise
+        if "CUDA" in str(error):
+            raise PosewrightError(f"The GPU is out of memory. {remedy} Or give --device cpu.") from error
+        raise PosewrightError(f"The machine is out of memory. {remedy}") from error
+
+
 @contextmanager
 def explained_os_errors() -> Iterator[None]:
     """Turn what the operating system refuses into a message. Also works as a decorator."""
     try:
-        yield
+        with explained_memory_errors():
+            yield
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

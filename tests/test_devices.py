@@ -1,6 +1,7 @@
 """What a GPU needs of the code, checked without one. Tests marked `gpu` check it on one."""
 
-from contextlib import nullcontext
+import weakref
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -104,12 +105,77 @@ def losses_of(objective, columns, device, gradients):
     return losses
 
 
-@pytest.mark.parametrize("kind", ["deep", "detector"])
-def test_a_recorded_step_trains_as_a_plain_one(kind, stores, monkeypatch):
-    stream = SimpleNamespace(wait_stream=lambda _: None)
-    stand_ins = {"Stream": lambda: stream, "current_stream": lambda: stream, "stream": nullcontext, "CUDAGraph": Tape}
+@pytest.fixture
+def cuda(monkeypatch):
+    """Stand-ins for streams and graphs. `current` is the stream in use."""
+
+    class Stream:
+        def wait_stream(self, other):
+            pass
+
+    state = SimpleNamespace(current=Stream())
+
+    @contextmanager
+    def stream(chosen):
+        before, state.current = state.current, chosen
+        try:
+            yield
+        finally:
+            state.current = before
+
+    stand_ins = {"Stream": Stream, "current_stream": lambda: state.current, "stream": stream, "CUDAGraph": Tape}
     for name, stand_in in (stand_ins | {"synchronize": lambda: None, "graph": lambda tape, **_: tape}).items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
+    return state
+
+
+def after_five_steps():
+    weight = torch.nn.Parameter(torch.ones(()))
+
+    def run(batch):
+        (loss := weight * batch["x"]).sum().backward()
+        return {"loss": loss}
+
+    gradients = RecordedGradients(run, [weight])
+    for _ in range(5):
+        gradients({"x": torch.full((1,), 2.0)})
+    return gradients, weight
+
+
+def test_forgetting_frees_the_graph_and_its_gradients_at_once(cuda):
+    gradients, weight = after_five_steps()
+    recording = weakref.ref(gradients._recording)
+    gradients.forget()
+    assert (recording(), weight.grad) == (None, None)
+
+
+def test_a_trainer_is_in_no_cycle_that_would_keep_its_graph(stores, monkeypatch):
+    objective, _ = objective_of("detector", stores, monkeypatch)
+    Trainer(objective, Recipe(1, 8, 1e-3), TrainConfig(), World(CPU))  # The first one's imports keep its frames.
+    gradients = weakref.ref(Trainer(objective, Recipe(1, 8, 1e-3), TrainConfig(), World(CPU))._gradients)
+    assert gradients() is None
+
+
+def test_a_failed_capture_names_its_cause_and_leaves_the_stream(cuda, monkeypatch, capsys):
+    @contextmanager
+    def broken(graph, stream, **_):
+        """As in PyTorch, ending the capture raises before the stream is put back."""
+        cuda.current = stream
+        try:
+            raise RuntimeError("operation not permitted when stream is capturing")
+            yield
+        finally:
+            raise RuntimeError("operation failed due to a previous error during capture")
+
+    monkeypatch.setattr(torch.cuda, "graph", broken)
+    default = cuda.current
+    _, weight = after_five_steps()
+    assert (cuda.current, weight.grad) == (default, 2)
+    assert "not permitted" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["deep", "detector"])
+def test_a_recorded_step_trains_as_a_plain_one(kind, stores, cuda, monkeypatch):
     plain, recorded = (
         losses_of(*objective_of(kind, stores, monkeypatch), CPU, way) for way in (Gradients, RecordedGradients)
     )

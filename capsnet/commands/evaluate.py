@@ -11,7 +11,6 @@ from capsnet.plots import draw_confusion, draw_curves, draw_errors
 from capsnet.trained import BATCH, PoseEncoding, TrainedCapsNet
 from objectpose.bop.dataset import BopSet, is_bop
 from objectpose.scores import Scores
-from posecore.compute.devices import keep_freed_memory
 from posecore.data.manifest import ObjectManifest
 from posecore.data.store import Store
 from posecore.drawing.mosaics import psnr_db
@@ -97,7 +96,7 @@ def _evaluate_on_bop(config: EvaluateConfig, data: BopSet) -> Json:
     from capsnet.estimator import PoseEstimator
     from objectpose.bop.evaluation import OVERLAYS, BopEvaluation
 
-    estimator = PoseEstimator(config.run)
+    estimator = PoseEstimator(config.run, config.device)
     trained, least = estimator.trained, BOP_LEAST_VISIBLE if config.min_visible is None else config.min_visible
     regions = np.array(trained.manifest.regions) if trained.manifest.regions else None
     evaluation = BopEvaluation(data, trained.models, config.object, least, regions)
@@ -121,10 +120,9 @@ def _evaluate_on_bop(config: EvaluateConfig, data: BopSet) -> Json:
 
 @explained_os_errors()
 def evaluate(config: EvaluateConfig) -> Json:
-    keep_freed_memory(everything=True)
     if config.data and is_bop(Path(config.data)):
         return _evaluate_on_bop(config, BopSet(Path(config.data), config.sensor))
-    trained = TrainedCapsNet(config.run)
+    trained = TrainedCapsNet(config.run, config.device)
     store = open_data(trained, config.data)
     require(
         config.object is None and config.min_visible is None and config.sensor is None,

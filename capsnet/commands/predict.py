@@ -9,7 +9,6 @@ from objectpose.detection import Box, NoAnswerError, require_in_image
 from objectpose.observation import Observation
 from objectpose.overlay import overlay
 from objectpose.pose import Pose
-from posecore.compute.devices import keep_freed_memory
 from posecore.drawing.mosaics import save_png
 from posecore.errors import PosewrightError, explained_os_errors
 from posecore.io.console import progress, say
@@ -53,8 +52,7 @@ def _entry(estimator: PoseEstimator, observation: Observation, config: PredictCo
 @explained_os_errors()
 def predict(config: PredictConfig) -> list[Json]:
     """An entry for each image. Among several, one that cannot be used gets a reason, and the others go on."""
-    keep_freed_memory()
-    images, estimator = find_files(config.images, SUFFIXES, "pictures"), PoseEstimator(config.run)
+    images, estimator = find_files(config.images, SUFFIXES, "pictures"), PoseEstimator(config.run, config.device)
     estimator.model_index(config.model)
     entries: list[Json] = []
     reasons = []

@@ -74,7 +74,7 @@ def turntable_images(store: Store) -> np.ndarray:
 
 @explained_os_errors()
 def reconstruct(config: ReconstructConfig) -> Json:
-    trained = TrainedCapsNet(config.run)
+    trained = TrainedCapsNet(config.run, config.device)
     store = open_data(trained, config.data)
     names = PICTURES if isinstance(store.manifest, ObjectManifest) else (RECONSTRUCTIONS, DIMENSIONS)
     with results_folder(config, names, default_folder(trained, store)) as results:

@@ -110,7 +110,7 @@ def evaluate_hand(config: EvaluateHandConfig) -> Json:
         return scores | {"out": str(out.folder)}
 
     require(config.run or config.data, "Give --data or --run, or else --dataset, --labels and --predictions.")
-    estimator = HandEstimator(config.run, finder=config.finder)
+    estimator = HandEstimator(config.run, finder=config.finder, device=config.device)
     estimator.voting = config.voting(estimator.voting)
     data = Path(config.data or _own_data(estimator.run))
     with results as out:

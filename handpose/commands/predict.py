@@ -25,7 +25,7 @@ def predict_hand(config: PredictHandConfig) -> list[Json]:
     """An entry for each frame. Among several, one that cannot be used gets a reason, and the others go on."""
     frames = find_files(config.depth, SUFFIXES, "depth frames")
     results = results_folder(config, [JOINTS], Path("predictions"), numbered=True, inputs=frames)
-    estimator = HandEstimator(config.run, finder=config.finder)
+    estimator = HandEstimator(config.run, finder=config.finder, device=config.device)
     entries: list[Json] = []
     film: list[Image.Image] = []
     failures, every = [], math.ceil(len(frames) / MOST_ANIMATION_FRAMES)

@@ -1,37 +1,51 @@
-"""What hardware there is, and how to use it well."""
+"""Choosing a device, and the precision to compute in on it."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
 import torch
 
+from posecore.compute.gpus import gpu_names, gpu_problems, require_gpus, usable_gpus
 from posecore.config import Precision
-from posecore.errors import require
+from posecore.errors import PosewrightError, require
+from posecore.io.console import say
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
-
-
-def gpu_names() -> list[str]:
-    return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
-
-
-def require_gpus(indices: list[int]) -> None:
-    names = gpu_names()
-    present = ", ".join(f"{index} ({name})" for index, name in enumerate(names))
-    build = "" if torch.version.cuda else " (this PyTorch is built without CUDA)"
-    remedy = (
-        f"The GPUs here are {present}." if names else f"PyTorch finds no GPU{build}. Leave --gpus out to use the CPU."
-    )
-    for index in indices:
-        require(0 <= index < len(names), f"There is no GPU {index}. {remedy}")
 
 
 def default_device() -> torch.device:
-    return torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+    """The first GPU that PyTorch can run on, or else the CPU."""
+    gpus = usable_gpus()
+    return torch.device("cuda", gpus[0]) if gpus else torch.device("cpu")
+
+
+def choose_device(name: str | int | torch.device | None) -> torch.device:
+    """The device that the user named, if it is there and works. None and "auto" take the best."""
+    if name is None or name == "auto":
+        device = default_device()
+        if device.type == "cpu":
+            for problem in gpu_problems():
+                say(f"{problem} The CPU is used instead.")
+        return device
+    try:
+        device = torch.device(f"cuda:{name}" if str(name).isdecimal() else name)
+    except (RuntimeError, TypeError):
+        raise PosewrightError(f"--device is auto, cpu, cuda or cuda:N, not {name!r}.") from None
+    if device.type == "cpu":
+        return torch.device("cpu")
+    if device.type == "cuda":
+        index = device.index
+        if index is None:
+            index = torch.cuda.current_device() if torch.cuda.is_available() else 0
+        require_gpus([index], "--device")
+        return torch.device("cuda", index)
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    require(
+        accelerator is not None and accelerator.type == device.type,
+        f"PyTorch finds no {device.type} device here. --device is auto, cpu, cuda or cuda:N.",
+    )
+    return device
 
 
 def free_memory(device: torch.device) -> int:
@@ -73,15 +87,27 @@ def without_autocast(device: torch.device, otherwise: torch.dtype = torch.float3
         yield dtype
 
 
-def keep_freed_memory(*, everything: bool = False) -> None:
-    """Have glibc reuse large blocks. Otherwise each step faults its temporaries in again, at half the speed.
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default cuDNN convolves float32 with 10 bits of mantissa, too few for a pose. Also works as a decorator."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before = convolutions.fp32_precision
+    convolutions.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
-    This holds for the whole process, so only long jobs keep `everything`; otherwise it is up to 128 MB.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL("libc.so.6")
-        libc.mallopt(*((_M_MMAP_MAX, 0) if everything else (_M_MMAP_THRESHOLD, 2**25)))
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1 if everything else 2**27)
+
+@contextmanager
+def timed_convolutions() -> Iterator[None]:
+    """Let cuDNN time its methods for each new shape, which pays when shapes repeat."""
+    before = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 def describe_devices() -> dict[str, object]:

@@ -4,9 +4,11 @@ They are fresh interpreters, because a forked child hangs once the parent has ha
 `multiprocessing`, they do not import the user's script, so it needs no `__main__` guard, and they end with the parent.
 """
 
+import ctypes
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -23,6 +25,7 @@ T = TypeVar("T")
 _CALLS_AHEAD = 2
 """A worker has its next call at hand when it ends one."""
 _SECONDS_FOR_THE_CAUSE = 2.0
+_PR_SET_PDEATHSIG = 1
 ONE_THREAD = {"LP_NUM_THREADS": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 """A process for each core, each on one thread, is faster than the threads of llvmpipe or BLAS."""
 
@@ -34,6 +37,8 @@ def usable_cores() -> int:
 
 
 class Workers:
+    """Use it in a `with` block. On Linux the processes also end with the thread that started them."""
+
     def __init__(self, count: int, environment: Mapping[str, str] = ONE_THREAD) -> None:
         search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
         variables = {**os.environ, **environment, "PYTHONPATH": search_path}
@@ -129,11 +134,29 @@ class Workers:
                 due += 1
 
 
+def _end_with_parent() -> None:
+    """The thread that reads the calls ends the process too, but cannot while a library holds the interpreter's lock."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows has no sessions, and gives Ctrl-C to every process.
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Move the pipes for calls and replies off the standard streams, which libraries touch."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What they print must not mix with the replies.
+    # SciPy's Fortran library looks at standard input as it loads. On Windows that waits for any read in progress.
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    return requests, replies
+
+
 def _serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What libraries print must not mix with the replies.
+    _end_with_parent()
+    requests, replies = _private_pipes()
     calls: queue.Queue[Callable[[], object] | Exception] = queue.Queue()
-    threading.Thread(target=_read_calls, args=(calls,), daemon=True).start()
+    threading.Thread(target=_read_calls, args=(requests, calls), daemon=True).start()
     while True:
         reply: tuple[object, Exception | None]
         try:
@@ -153,10 +176,10 @@ def _serve() -> None:
             os._exit(1)
 
 
-def _read_calls(calls: "queue.Queue[Callable[[], object] | Exception]") -> None:
+def _read_calls(requests: BinaryIO, calls: "queue.Queue[Callable[[], object] | Exception]") -> None:
     while True:
         try:
-            calls.put(pickle.load(sys.stdin.buffer))
+            calls.put(pickle.load(requests))
         except (EOFError, pickle.UnpicklingError):
             os._exit(1)  # The parent is gone: stop at once, even in the middle of a call.
         except Exception as error:

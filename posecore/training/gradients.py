@@ -1,6 +1,7 @@
 """The gradient of a batch. On a GPU the whole pass is recorded once as a CUDA graph, and replayed with one launch."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -17,15 +18,30 @@ class Gradients:
     """Calling it leaves the gradient in each parameter's `grad`."""
 
     def __init__(self, run: Pass, parameters: list[nn.Parameter]) -> None:
-        self._run, self._parameters = run, parameters
+        self._run = run
+        self._parameters = parameters
 
     def __call__(self, batch: Batch) -> Batch:
-        for parameter in self._parameters:
-            parameter.grad = None
+        self._clear()
         return {name: values.detach() for name, values in self._run(batch).items()}
 
+    def _clear(self) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+
     def forget(self) -> None:
-        """Call this when the network may have replaced a tensor that the pass reads."""
+        """Free what is kept between steps. Call it when the network may have replaced a tensor that the pass reads."""
+        self._clear()
+
+
+@dataclass(frozen=True)
+class _Recording:
+    """A replay reads and writes the same memory each time."""
+
+    graph: torch.cuda.CUDAGraph
+    inputs: Batch
+    values: Batch
+    gradients: list[Tensor | None]
 
 
 class RecordedGradients(Gradients):
@@ -33,42 +49,59 @@ class RecordedGradients(Gradients):
 
     def __init__(self, run: Pass, parameters: list[nn.Parameter]) -> None:
         super().__init__(run, parameters)
-        self._stream, self._size, self._steps, self._failed = torch.cuda.Stream(), 0, 0, False
-        self._recording: tuple[torch.cuda.CUDAGraph, Batch, Batch, list[Tensor | None]] | None = None
+        self._stream = torch.cuda.Stream()
+        self._size = 0
+        self._steps = 0
+        self._failed = False
+        self._recording: _Recording | None = None
 
     def __call__(self, batch: Batch) -> Batch:
-        if (size := len(next(iter(batch.values())))) != self._size:
-            self._size, self._steps, self._recording = size, 0, None
+        size = len(next(iter(batch.values())))
+        if size != self._size:
+            self.forget()
+            self._size = size
         self._steps += 1
-        if self._steps <= WARM_UP_STEPS:  # Libraries set themselves up, on the stream that will be recorded.
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                values = super().__call__(batch)
-            torch.cuda.synchronize()
-            return values
+        if self._steps <= WARM_UP_STEPS and not self._failed:
+            return self._warm_up(batch)
         if self._recording is None and not self._failed:
             self._record(batch)
         if self._recording is None:
             return super().__call__(batch)
-        graph, inputs, values, gradients = self._recording
         for name, each in batch.items():
-            inputs[name].copy_(each)
-        graph.replay()
-        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            self._recording.inputs[name].copy_(each)
+        self._recording.graph.replay()
+        for parameter, gradient in zip(self._parameters, self._recording.gradients, strict=True):
             parameter.grad = gradient
-        return values
+        return self._recording.values
 
     def forget(self) -> None:
-        self._size = 0
+        """The graph goes now. If the garbage collector freed it during a later capture, that capture would fail."""
+        super().forget()
+        self._recording = None
+        self._steps = 0
+
+    def _warm_up(self, batch: Batch) -> Batch:
+        """Libraries set themselves up, on the stream that will be recorded."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            values = super().__call__(batch)
+        torch.cuda.synchronize()
+        return values
 
     def _record(self, batch: Batch) -> None:
-        graph, inputs = torch.cuda.CUDAGraph(), {name: each.clone() for name, each in batch.items()}
+        graph = torch.cuda.CUDAGraph()
+        inputs = {name: each.clone() for name, each in batch.items()}
         try:
-            # NCCL's watchdog calls CUDA from another thread, which only this mode allows.
-            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+            with (
+                # When a capture fails, `torch.cuda.graph` raises before it has left its stream. This leaves it.
+                torch.cuda.stream(self._stream),
+                # NCCL's watchdog calls CUDA from another thread, which only this mode allows.
+                torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
+            ):
                 values = super().__call__(inputs)
         except RuntimeError as error:
-            say(f"The step cannot be recorded as a CUDA graph, so it runs one kernel at a time: {error}")
+            cause = error.__context__ or error  # Ending a broken capture raises too, and says only that it is broken.
+            say(f"The step cannot be recorded as a CUDA graph, so it runs one kernel at a time: {cause}")
             self._failed = True
             return
-        self._recording = graph, inputs, values, [parameter.grad for parameter in self._parameters]
+        self._recording = _Recording(graph, inputs, values, [parameter.grad for parameter in self._parameters])

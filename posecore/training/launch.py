@@ -15,10 +15,12 @@ import torch
 from torch import Tensor
 from torch import distributed as dist
 
-from posecore.compute.devices import default_device, keep_freed_memory, require_gpus
+from posecore.compute.devices import choose_device, timed_convolutions, without_tf32
+from posecore.compute.gpus import require_gpus, usable_gpus
+from posecore.compute.memory import keep_freed_memory
 from posecore.compute.workers import Workers, usable_cores
 from posecore.config import TrainingOptions
-from posecore.errors import PosewrightError, explained_os_errors, require
+from posecore.errors import PosewrightError, explained_memory_errors, explained_os_errors, require
 from posecore.io.console import say
 from posecore.io.files import Json, read_json
 from posecore.runs import SCORES, Run
@@ -95,17 +97,22 @@ def under_torchrun() -> bool:
 def chosen_devices(options: TrainingOptions) -> list[torch.device]:
     """A device for each process on this machine."""
     if gpus := options.gpu_indices():
-        require_gpus(gpus)
+        require_gpus(gpus, "--gpus")
         return [torch.device("cuda", index) for index in gpus]
     if options.processes:
         return [torch.device("cpu")] * options.processes
-    if not under_torchrun():
-        return [default_device()]
-    count = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    if not torch.cuda.is_available():
-        return [torch.device("cpu")] * count
-    require_gpus([count - 1])
-    return [torch.device("cuda", index) for index in range(count)]
+    device = choose_device(options.device)
+    require(device.type in ("cpu", "cuda"), f"Training runs on cpu or cuda, not on {device.type}.")
+    count = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if under_torchrun() else 1
+    if count == 1 or device.type == "cpu":
+        return [device] * count
+    require(options.device in (None, "auto", "cuda"), "Each of torchrun's processes needs its own GPU. Give --gpus.")
+    gpus = usable_gpus()
+    require(
+        len(gpus) >= count,
+        f"torchrun started {count} processes, and PyTorch can use {len(gpus)} of the GPUs. Lower --nproc-per-node.",
+    )
+    return [torch.device("cuda", index) for index in gpus[:count]]
 
 
 def launch(function: Callable[[World], T], options: TrainingOptions) -> T:
@@ -114,31 +121,37 @@ def launch(function: Callable[[World], T], options: TrainingOptions) -> T:
     if under_torchrun():
         local = int(os.environ["LOCAL_RANK"])
         require(local < len(devices), "torchrun started more processes than --gpus or --processes names.")
-        return _run(function, World(devices[local], int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])), "env://")
+        return _run(function, World(devices[local], int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])))
     if len(devices) == 1:
-        return _run(function, World(devices[0]), "")
+        return _run(function, World(devices[0]))
 
     environment = {"OMP_NUM_THREADS": str(max(1, usable_cores() // len(devices)))}
     if sys.platform == "linux":  # The processes are all here, so nothing needs to listen on the network.
         environment |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     with tempfile.TemporaryDirectory() as folder, Workers(len(devices), environment) as workers:
-        meeting = Path(folder, "meeting").as_uri()
         worlds = [World(device, rank, len(devices)) for rank, device in enumerate(devices)]
-        return workers.each([partial(_run, function, world, meeting) for world in worlds])[0]
+        return workers.each([partial(_run_in_worker, function, world, Path(folder, "meeting")) for world in worlds])[0]
 
 
-def _run(function: Callable[[World], T], world: World, meeting: str) -> T:
+def _run_in_worker(function: Callable[[World], T], world: World, meeting: Path) -> T:
     keep_freed_memory(everything=True)
-    if world.device.type == "cuda":
-        torch.cuda.set_device(world.device)
-        torch.backends.cudnn.benchmark = True
-    if world.size > 1:
-        backend = "nccl" if world.device.type == "cuda" and dist.is_nccl_available() else "gloo"
-        dist.init_process_group(backend, meeting, timeout=_PATIENCE, world_size=world.size, rank=world.rank)
-    try:
-        result = function(world)
-    except torch.OutOfMemoryError as error:
-        raise PosewrightError(f"{world.device} is out of memory. Lower --batch-size, or use more devices.") from error
-    if world.size > 1:
-        dist.destroy_process_group()
-    return result
+    # Not as a file:// address, whose escapes PyTorch does not undo; and as bytes, because a path need not be UTF-8.
+    return _run(function, world, dist.FileStore(os.fsencode(meeting), world.size))  # type: ignore[arg-type]
+
+
+def _run(function: Callable[[World], T], world: World, store: dist.Store | None = None) -> T:
+    """The processes find each other through `store`, or else through torchrun's variables."""
+    on_gpu = world.device.type == "cuda"
+    with ExitStack() as settings:
+        if on_gpu:
+            settings.enter_context(torch.cuda.device(world.device))
+            settings.enter_context(timed_convolutions())
+            settings.enter_context(without_tf32())
+        if world.size > 1:
+            backend = "nccl" if on_gpu and dist.is_nccl_available() else "gloo"
+            dist.init_process_group(backend, timeout=_PATIENCE, world_size=world.size, rank=world.rank, store=store)
+        with explained_memory_errors("Lower --batch-size, or train a smaller network."):
+            result = function(world)
+        if world.size > 1:
+            dist.destroy_process_group()
+        return result

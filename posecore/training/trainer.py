@@ -4,6 +4,7 @@ divided among any number of processes, with the same result."""
 import math
 import time
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import torch
@@ -61,6 +62,21 @@ class _Means:
         return {name: total / samples for name, total in totals.items()}
 
 
+def _differentiate(
+    objective: Objective,
+    device: torch.device,
+    dtype: torch.dtype,
+    scaler: torch.amp.GradScaler,
+    size: int,
+    batch: Batch,
+) -> Batch:
+    with autocast(device, dtype):
+        values: Batch = objective(batch)
+    # Summed over the processes, this is the mean over the whole batch, however unequal their parts are.
+    scaler.scale(values["loss"].sum() / size).backward()
+    return values
+
+
 class Trainer:
     def __init__(self, objective: Objective, recipe: Recipe, options: TrainingOptions, world: World) -> None:
         require(recipe.batch_size >= world.size, f"--batch-size must be at least {world.size}, one for each process.")
@@ -70,16 +86,13 @@ class Trainer:
         self._scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
         self._parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
         recorded = world.device.type == "cuda"
+        # Not a method: the gradients would then refer back to the trainer, and outlive it in that cycle.
+        self._differentiate = partial(
+            _differentiate, objective, world.device, self.dtype, self._scaler, recipe.batch_size
+        )
         self._gradients = (RecordedGradients if recorded else Gradients)(self._differentiate, self._parameters)
         self._balance = Balance(world, recipe.batch_size, even=options.even_split)
         self._step, self._seconds = 0, 0.0
-
-    def _differentiate(self, batch: Batch) -> Batch:
-        with autocast(self._world.device, self.dtype):
-            values: Batch = self._objective(batch)
-        # Summed over the processes, this is the mean over the whole batch, however unequal their parts are.
-        self._scaler.scale(values["loss"].sum() / self._recipe.batch_size).backward()
-        return values
 
     def _sum_gradients(self) -> None:
         gradients = {parameter: parameter.grad for parameter in self._parameters if parameter.grad is not None}
@@ -130,6 +143,7 @@ class Trainer:
                 entries: list[Json] = [{"split": "train", **values, "learning_rate": rate, "samples_per_second": speed}]
                 if world.size > 1:
                     entries[0]["parts"] = self._balance.parts.tolist()
+                self._balance.share_statistics(self._objective.network)
                 self._balance.adjust()
                 if self._step == steps or self._step // STEPS_BETWEEN_LOGS % logs_between_validations == 0:
                     entries.append({"split": "test", **self._validate(validation)})
@@ -158,7 +172,7 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self, loader: Loader) -> dict[str, float]:
-        # Each process has its own batch statistics, and unlike cards may round an update differently.
+        # Unlike cards may round an update differently.
         self._world.follow_leader(self._objective.network.state_dict().values())
         self._objective.eval()
         means, part = _Means(), self._world.share(len(loader))

@@ -34,10 +34,12 @@ def doctor(config: DoctorConfig) -> Json:
         problems.append(f"{error} Training and evaluation work without it.")
     try:
         from posecore.compute.devices import describe_devices
+        from posecore.compute.gpus import gpu_problems
     except (ImportError, OSError) as error:
         problems.append(f"PyTorch does not load ({error}). Install it again: pip install --force-reinstall torch")
     else:
         result |= describe_devices()
+        advice += gpu_problems()
         if nvidia and not result["gpus"]:
             advice.append("There is an NVIDIA driver, but PyTorch sees no GPU. Install a CUDA build from pytorch.org.")
     return result | {"problems": problems, "advice": advice}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from capsnet import TrainConfig, train
 from posecore.runs import Run
-from posecore.training.balancing import divide
+from posecore.training.balancing import divide, least_part
 from posecore.training.trainer import Trainer
 from support import linux_only
 from training_support import TINY, TINY_FLAGS, log_of, weights
@@ -37,8 +37,9 @@ def test_two_processes_match_one_at_the_same_batch(bracket_data, one_process, tm
 def test_no_other_division_ends_sooner(extra, speeds):
     speeds, total = np.array(speeds), 2 * len(speeds) + extra
     parts = divide(total, speeds)
-    assert (parts.sum(), parts.min() >= 2) == (total, True)
-    assert np.max(parts / speeds, where=parts > 2, initial=0) <= ((parts + 1) / speeds).min() * (1 + 1e-9)
+    least = least_part(total, len(speeds))
+    assert (parts.sum(), parts.min() >= least >= 2) == (total, True)
+    assert np.max(parts / speeds, where=parts > least, initial=0) <= ((parts + 1) / speeds).min() * (1 + 1e-9)
 
 
 SLOW_SECOND_NODE = """
