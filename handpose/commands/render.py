@@ -44,7 +44,8 @@ class HandSampler:
 def render_hands(config: RenderHandsConfig) -> Json:
     """Render the data set that `config` describes, or the part of it that is still missing."""
     started, folder, (shard, shards) = time.perf_counter(), Path(config.out), shard_of(config.shard)
-    rig = Rig.load(Path(config.hand or asset(RIG)))
+    rig_path = Path(config.hand or asset(RIG))
+    rig = Rig.load(rig_path)
     shared_context(config.gpu)  # Without OpenGL, stop before anything is written.
     digest = hashlib.sha256(b"".join(array.tobytes() for array in vars(rig).values())).hexdigest()[:16]
     settings = RenderedHandSettings(
@@ -57,9 +58,14 @@ def render_hands(config: RenderHandsConfig) -> Json:
             rig.save(stage / RIG)
             splits = {"train": config.count - test, "test": test}
             manifest = RenderedHandManifest(
-                splits=splits, shards=shards, chunk_rows=CHUNK_ROWS, settings=settings, fields=fields
+                splits=splits,
+                shards=shards,
+                chunk_rows=CHUNK_ROWS,
+                settings=settings,
+                fields=fields,
+                revision=RenderedHandManifest.CURRENT_REVISION,
             )
-            publish(folder, stage, manifest)
+            publish(folder, stage, manifest, inputs=[rig_path])
     with Workers(config.workers or worker_count(1 + config.count // shards // CHUNK_ROWS, config.gpu)) as workers:
         wrote = fill_shard(
             folder,

@@ -11,10 +11,10 @@ from handpose.data.published import MSRA_SUBJECTS, SPLIT_READERS, Frames, read_m
 from handpose.data.records import CHUNK_ROWS, Record, cloud_record, record_fields, scene_record, stacked
 from handpose.points.segmentation import shrink
 from posecore.compute.workers import Workers, usable_cores
-from posecore.data.manifest import SPLITS, PublishedHandManifest, PublishedHandSettings
+from posecore.data.manifest import MANIFEST, SPLITS, PublishedHandManifest, PublishedHandSettings, read_manifest
 from posecore.data.seeded import generator
+from posecore.data.shard_folders import missing_shards
 from posecore.data.shard_jobs import fill_shard
-from posecore.data.store import missing_shards
 from posecore.data.writer import SOURCE, matching_manifest, publish, require_space, staging
 from posecore.geometry.camera import Camera
 from posecore.io.depth import INTRINSICS, read_depth
@@ -53,7 +53,10 @@ def prepare(data: Path) -> Path:
     digest = hashlib.sha256(os.fsencode("\n".join(paths)) + frames.joints_mm.tobytes()).hexdigest()[:16]
     folder, settings = Path("datasets", f"{name}-{digest[:6]}"), PublishedHandSettings(skeleton=name, labels=digest)
     with staging(folder) as stage:
-        if not (manifest := matching_manifest(folder, settings, overwrite=False)):
+        # What another release left unfinished is begun again. It holds nothing that the download does not.
+        unfinished = (folder / MANIFEST).exists() and bool(missing_shards(folder, read_manifest(folder)))
+        manifest = matching_manifest(folder, settings, overwrite=unfinished)
+        if manifest is None:
             fields = record_fields(frames.joints_mm.shape[1])
             require_space(folder, fields, len(paths))
             write_json(stage / PATHS, paths)
@@ -66,6 +69,7 @@ def prepare(data: Path) -> Path:
                 fields=fields,
                 parts=tuple(len(part.paths) for part in parts),
                 origin=str(root.resolve()),
+                revision=PublishedHandManifest.CURRENT_REVISION,
             )
             publish(folder, stage, manifest)
     if missing_shards(folder, manifest):

@@ -36,6 +36,9 @@ class Field:
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     KIND: ClassVar[str]
+    CURRENT_REVISION: ClassVar[int]
+    """Of the code that makes this kind's samples. Raise it in the kind's class whenever the same settings come to give
+    other samples, so that one data set never holds both."""
     splits: dict[str, int]
     """The number of rows in each."""
     shards: int
@@ -43,6 +46,8 @@ class Manifest:
     settings: object
     """Everything that decides the samples."""
     fields: dict[str, Field]
+    revision: int | None = None
+    """That of the code which began the data set. Releases up to 0.2.0 did not record it."""
 
     def __post_init__(self) -> None:
         require(self.splits.keys() == set(SPLITS), f"the splits are not {' and '.join(SPLITS)}")
@@ -156,6 +161,7 @@ class ModelFacts(MeshFacts):
 @dataclass(frozen=True, kw_only=True)
 class ObjectManifest(Manifest):
     KIND = "objects"
+    CURRENT_REVISION = 1
     settings: ObjectSettings
     intrinsics: np.ndarray
     models: tuple[ModelFacts, ...]
@@ -197,6 +203,7 @@ class RenderedHandSettings(HandSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class RenderedHandManifest(HandManifest):
+    CURRENT_REVISION = 1
     settings: RenderedHandSettings
 
 
@@ -208,6 +215,7 @@ class PublishedHandSettings(HandSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class PublishedHandManifest(HandManifest):
+    CURRENT_REVISION = 1
     settings: PublishedHandSettings
     parts: tuple[int, ...]
     """The number of rows in each split, or of each of MSRA's subjects."""

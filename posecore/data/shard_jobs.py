@@ -9,8 +9,10 @@ import numpy as np
 
 from posecore.compute.workers import Workers
 from posecore.data.manifest import Manifest
-from posecore.data.store import Store, missing_shards
-from posecore.data.writer import PREVIEW, RowWriter, writing_shard
+from posecore.data.shard_folders import missing_shards, require_one_origin
+from posecore.data.shard_writer import RowWriter, writing_shard
+from posecore.data.store import Store
+from posecore.data.writer import PREVIEW
 from posecore.io.console import progress, say
 from posecore.io.files import Json, locked
 
@@ -34,6 +36,11 @@ def _make_chunk(rows: range) -> range:
     return rows
 
 
+def _close_files() -> None:
+    _, writer = _tools
+    writer.close()
+
+
 def fill_shard(
     folder: Path,
     manifest: Manifest,
@@ -47,6 +54,7 @@ def fill_shard(
     """Write the rows that the shard lacks. Returns False if it was finished already."""
     with writing_shard(folder, manifest, shard, overwrite=overwrite) as state:
         if state is None:
+            require_one_origin(folder, manifest)
             say(f"{folder} is already made with these settings. Add --overwrite to do it again.")
             return False
         if state.done:
@@ -56,6 +64,7 @@ def fill_shard(
             for rows in workers.map((partial(_make_chunk, rows) for rows in state.remaining_chunks()), short=True):
                 state.advance(rows)
                 report(state.done, "")
+        workers.each([_close_files] * len(workers))  # Windows cannot rename a folder in which a file is open.
     return True
 
 
@@ -64,6 +73,7 @@ def summary(folder: Path, manifest: Manifest, draw_preview: Callable[[Store], No
     result: Json = {"data": str(folder), **manifest.splits}
     if missing := missing_shards(folder, manifest):
         return result | {"missing_shards": missing}
+    require_one_origin(folder, manifest)
     with locked(folder, PREVIEW, wait=True):  # Two shards may finish together.
         if redraw or not (folder / PREVIEW).exists():
             draw_preview(Store(folder))

@@ -6,21 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.data.manifest import SPLITS, M, Manifest, read_manifest
+from posecore.data.manifest import SPLITS, M, read_manifest
+from posecore.data.shard_folders import missing_shards, require_one_origin, shard_folder
 from posecore.errors import require
 from posecore.io.files import damaged
 
 BLOCK_BYTES = 2**24
-
-
-def shard_folder(folder: Path, shard: int, shards: int) -> Path:
-    """Where a finished shard lies. It gets this name only when it is whole."""
-    return folder / f"shard-{shard}-of-{shards}"
-
-
-def missing_shards(folder: Path, manifest: Manifest) -> list[int]:
-    shards = manifest.shards
-    return [shard for shard in range(shards) if not shard_folder(folder, shard, shards).is_dir()]
 
 
 class Column:
@@ -74,6 +65,7 @@ class Store:
             not missing,
             f"{self.folder} is unfinished{which}. Run the command that started it again, and it will continue.",
         )
+        require_one_origin(self.folder, self.manifest)
         self._parts = {name: [self._open(name, shard) for shard in range(shards)] for name in self.manifest.fields}
 
     def _open(self, name: str, shard: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from posecore.errors import require
+from posecore.io.result_folders import results_in
 
 
 def natural_order(path: Path) -> list[str | int]:
@@ -35,6 +36,12 @@ def files_under(folder: Path) -> list[Path]:
             elif entry.is_file() or not entry.exists():
                 files.append(entry)
     return sorted(files)
+
+
+def without_results(paths: Sequence[Path]) -> list[Path]:
+    """Those that no command wrote as its results."""
+    results = {folder: results_in(folder) for folder in {path.parent for path in paths}}
+    return [path for path in paths if path.name not in results[path.parent]]
 
 
 def find_files(paths: Sequence[Path], suffixes: Sequence[str], what: str) -> list[Path]:

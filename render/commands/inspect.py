@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from posecore.data.manifest import MANIFEST, ObjectManifest, read_manifest
-from posecore.data.store import Store, missing_shards
+from posecore.data.shard_folders import missing_shards
+from posecore.data.store import Store
 from posecore.errors import explained_os_errors, require
 from posecore.io.files import Json, read_json
 from posecore.io.stored_json import to_json

@@ -118,9 +118,15 @@ def _prepare(
         if len(models) == 1:
             regions = plain_value(region_centres(sweep.directions(2000), settings.classes, models[0].symmetry))
         manifest = ObjectManifest(
-            **vars(layout), settings=settings, fields=fields, intrinsics=camera.matrix, models=models, regions=regions
+            **vars(layout),
+            settings=settings,
+            fields=fields,
+            intrinsics=camera.matrix,
+            models=models,
+            regions=regions,
+            revision=ObjectManifest.CURRENT_REVISION,
         )
-        publish(folder, stage, manifest)
+        publish(folder, stage, manifest, inputs=[*paths, *pictures])
         return manifest
 
 

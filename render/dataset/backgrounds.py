@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
 
 from posecore.data.seeded import generator
+from posecore.data.writer import is_preview
 from posecore.errors import require
 from posecore.io.console import say
-from posecore.io.input_files import files_under
+from posecore.io.input_files import files_under, without_results
 from posecore.io.photographs import SUFFIXES, read_rgb
 
 MAX_PIXELS, MAX_PICTURES, GENERATED = 2**25, 2048, 640
@@ -23,7 +24,8 @@ def _side_and_capacity(image_side: int) -> tuple[int, int]:
 
 def choose_pictures(folder: Path, image_side: int, seed: int) -> list[Path]:
     require(folder.is_dir(), f"There is no folder {folder}. Give --backgrounds a folder of pictures.")
-    paths = [path for path in files_under(folder) if path.suffix.lower() in SUFFIXES]
+    paths = [path for path in files_under(folder) if path.suffix.lower() in SUFFIXES and not is_preview(path)]
+    paths = without_results(paths)
     require(paths, f"The folder {folder} holds no pictures ({', '.join(SUFFIXES)}).")
     capacity = _side_and_capacity(image_side)[1]
     if len(paths) > capacity:

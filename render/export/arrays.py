@@ -8,12 +8,13 @@ from typing import IO
 import numpy as np
 
 from posecore.data.manifest import SPLITS, ObjectManifest
+from posecore.data.shard_writer import write_npy_header
 from posecore.data.store import Column, Store
-from posecore.data.writer import write_npy_header
 from posecore.errors import require
 
 _NPZ_NAMES = {"image": "x", "label": "y"}
 _IDX_PREFIXES = {"train": "train", "test": "t10k"}
+_IDX_FLOATS = {"float16": ("float", ">f4"), "float32": ("float", ">f4"), "float64": ("double", ">f8")}
 _IDX_TYPES = {"u1": 0x08, ">f4": 0x0D, ">f8": 0x0E}
 
 
@@ -43,10 +44,9 @@ def write_idx(store: Store, folder: Path) -> None:
     )
     for split, prefix in _IDX_PREFIXES.items():
         for name, column in store.split(split).items():
-            kind, dtype = {"f4": ("float", ">f4"), "f2": ("float", ">f4"), "f8": ("double", ">f8")}.get(
-                column.dtype.str[1:], ("ubyte", "u1")
-            )
-            stem, axes = f"{name}s" if name in _NPZ_NAMES else name, len(column.shape)
+            kind, dtype = _IDX_FLOATS.get(column.dtype.name, ("ubyte", "u1"))
+            stem = f"{name}s" if name in _NPZ_NAMES else name
+            axes = len(column.shape)
             with (folder / f"{prefix}-{stem}-idx{axes}-{kind}").open("wb") as file:
                 file.write(struct.pack(f">2xBB{axes}I", _IDX_TYPES[dtype], axes, *column.shape))
                 _copy(column, file, dtype)

@@ -55,16 +55,17 @@ def write_png(store: Store, folder: Path) -> None:
     work = [(split, rows) for split in SPLITS for rows in chunks(splits[split], store)]
     with (
         Workers(min(usable_cores(), len(work))) as workers,
-        (folder / "labels.csv").open("w", newline="", encoding="utf-8", errors="replace") as file,
+        (folder / "labels.csv").open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
         progress("Exporting", sum(splits.values())) as report,
     ):
         table, done = csv.writer(file), 0
-        table.writerow(HEADER + ["depth_step"] * ("depth" in layers))
+        table.writerow([*HEADER, "depth_step"] if "depth" in layers else HEADER)
         for lines in workers.map(
             (partial(_write_chunk, store.folder, folder, *job, steps) for job in work), short=True
         ):
             table.writerows(lines)
-            report(done := done + len(lines), "")
+            done += len(lines)
+            report(done, "")
 
 
 open_store = cache(Store)
@@ -78,11 +79,9 @@ def _write_chunk(data: Path, folder: Path, split: str, rows: range, steps: list[
     chunk = {name: column[rows.start : rows.stop] for name, column in store.split(split).items()}
     lines = []
     for offset, row in enumerate(rows):
-        sample, name, model = (
-            {key: values[offset] for key, values in chunk.items()},
-            f"{row:06d}.png",
-            row % len(models),
-        )
+        sample = {key: values[offset] for key, values in chunk.items()}
+        name = f"{row:06d}.png"
+        model = row % len(models)
         if "depth" in layers:
             sample["depth"] = depth_pixels(sample["depth"], steps[model])
         if "normals" in layers:
@@ -92,5 +91,7 @@ def _write_chunk(data: Path, folder: Path, split: str, rows: range, steps: list[
             save_pixels(sample[key], folder / split / key / name)
         pose = [*sample["rotation"].ravel().tolist(), *sample["translation"].tolist()]
         labels = [int(sample["label"]), as_text(models[model].name), str(sample["scale"]), *pose]
-        lines.append([f"{split}/image/{name}", split, *labels, *[steps[model]] * ("depth" in layers)])
+        if "depth" in layers:
+            labels.append(steps[model])
+        lines.append([f"{split}/image/{name}", split, *labels])
     return lines
