@@ -48,8 +48,8 @@ def read_fbx(data: bytes, resources: Resources) -> list[Polygons]:
         raise UnreadableError("it has NURBS surfaces; export it again with them converted to polygons")
     resources.unit_mm = round(1000 * scene.settings.unit_meters, 6) or None
     resources.up_axis = _AXES.get(scene.settings.axes.up)
-    linear = scene.metadata.exporter in _BY_BLENDER
-    materials = [_material(material, linear) for material in _elements(scene.materials)]
+    by_blender = scene.metadata.exporter in _BY_BLENDER
+    materials = [_material(material, by_blender) for material in _elements(scene.materials)]
 
     shapes: dict[tuple[int, ...], Polygons] = {}
     parts = Parts()
@@ -121,13 +121,13 @@ def _shape(mesh: Any, materials: list[Material], resources: Resources) -> Polygo
     return part.only(_indices(mesh.face_hole) == 0) if len(mesh.face_hole) else part
 
 
-def _material(material: Any, linear: bool) -> Material:
+def _material(material: Any, by_blender: bool) -> Material:
     """ufbx gives the shaders of Maya, 3ds Max, Blender and others one set of names."""
     maps = material.pbr
-    colour_map, emission_map = _map(maps.base_color), _map(maps.emission_color)
+    colour_map, emission_map = _map(maps.base_color, by_blender), _map(maps.emission_color, by_blender)
     emission = WHITE if emission_map else _colour(maps.emission_color) or BLACK
     strength = maps.emission_factor.value_vec4.x if maps.emission_factor.has_value else 1.0
-    opacity, opacity_map = _opacity(material, colour_map)
+    opacity, opacity_map = _opacity(material, colour_map, by_blender)
     # The diffuse factor says how much light the surface gives back, and is no part of its colour.
     return Material(
         colour=_colour(maps.base_color) or Material.colour,
@@ -136,14 +136,15 @@ def _material(material: Any, linear: bool) -> Material:
         emission_map=emission_map,
         opacity=opacity,
         opacity_map=opacity_map,
-        linear=linear,
+        linear=by_blender,
     )
 
 
-def _opacity(material: Any, colour_map: Map | None) -> tuple[float, OpacityMap | None]:
+def _opacity(material: Any, colour_map: Map | None, by_blender: bool) -> tuple[float, OpacityMap | None]:
     opacity, legacy = material.pbr.opacity, material.fbx
-    if picture_map := _map(opacity) or _map(legacy.transparency_color) or _map(legacy.transparency_factor):
-        return 1.0, opacity_map_of(picture_map, colour_map)
+    for slot in (opacity, legacy.transparency_color, legacy.transparency_factor):
+        if picture_map := _map(slot, by_blender):
+            return 1.0, opacity_map_of(picture_map, colour_map)
     if material.shader_type not in _LEGACY_SHADERS and opacity.has_value:
         return opacity.value_vec4.x, None
     for each in material.props.props:
@@ -158,7 +159,7 @@ def _colour(slot: Any) -> Colour | None:
     return tuple(slot.value_vec4[:3]) if slot.has_value else None
 
 
-def _map(slot: Any) -> Map | None:
+def _map(slot: Any, by_blender: bool) -> Map | None:
     """Of a layered texture or a shader's graph, the first file."""
     if slot.texture is None or not slot.texture_enabled or not len(slot.texture.file_textures):
         return None
@@ -167,6 +168,8 @@ def _map(slot: Any) -> Map | None:
     along_u, along_v = (
         Wrap.CLAMP if mode == ufbx.WrapMode.CLAMP else Wrap.REPEAT for mode in (texture.wrap_u, texture.wrap_v)
     )
-    matrix = _matrix(texture.texture_to_uv)[:2, [0, 1, 3]] if texture.has_uv_transform else np.eye(2, 3)
+    matrix = _matrix(texture.texture_to_uv)[:2, [0, 1, 3]]
+    if by_blender:  # It writes the size of a tile, where others write the number of tiles.
+        matrix[:, :2] /= np.square(matrix[:, :2]).sum(0)
     placement = Placement(texture.uv_set, tuple(matrix.ravel()), (along_u, along_v))
     return Map(Picture(name or texture.name, texture.content or None), placement)

@@ -35,6 +35,7 @@ class Document:
         self.root = _parse(data)
         if self.root.tag != "COLLADA":
             raise UnreadableError("it is not a COLLADA document")
+        self.is_by_blender = "Blender" in self.root.findtext("asset/contributor/authoring_tool", "")
         self._by_id = {(each.tag, each.get("id")): each for each in self.root.iter() if "id" in each.attrib}
         self.bindings: list[Element] = []
         """Every `bind_material`. In the scene, an instance has the index of its own as the attribute `binding`."""

@@ -51,7 +51,7 @@ class _Effect:
             emission_map=emission_map,
             opacity=opacity,
             opacity_map=opacity_map,
-            linear="Blender" in self.document.root.findtext("asset/contributor/authoring_tool", ""),
+            linear=self.document.is_by_blender,
         )
 
     def _opacity(self, colour_map: Map | None) -> tuple[float, OpacityMap | None]:

@@ -78,6 +78,8 @@ class _Scene:
         posed = transformed(vertices, instance.transform)
         joints = _joint_transforms(skin, instance, placed)
         if joints is not None:
+            if self.document.is_by_blender:  # It gives the bind shape in the frame of the skeleton, not of the scene.
+                vertices = posed
             vertex_of = np.repeat(np.arange(len(skin.vcounts)), skin.vcounts)
             joint_of = np.concatenate(skin.joint_index)
             weights = take(skin.weights.data.ravel(), np.concatenate(skin.weight_index), "weight")

@@ -41,7 +41,8 @@ _WITHOUT_EFFECT = {
     "KHR_materials_variants",
 }
 """These describe lights, gloss, motion and alternatives. The renderer brings its own lights and gloss."""
-_COMPONENT_TYPES = {5120: "<i1", 5121: "<u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+_FLOAT = 5126
+_COMPONENT_TYPES = {5120: "<i1", 5121: "<u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", _FLOAT: "<f4"}
 _COLUMNS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 _MAX_VIEW_BYTES = 64 * 3 * MAX_FACES
 
@@ -93,8 +94,10 @@ class Container:
         by_id = {attribute["unique_id"]: attribute["data"] for attribute in decoded.attributes}
         arrays = {name: by_id[key] for name, key in draco.attributes.items() if name in primitive.attributes}
         for name, values in arrays.items():
-            if self.document.accessors[primitive.attributes[name]].normalized:
-                arrays[name] = normalised(values)
+            accessor = self.document.accessors[primitive.attributes[name]]
+            if values.dtype.kind in "iu" and accessor.component_type != _FLOAT:
+                values = values.astype(_COMPONENT_TYPES[accessor.component_type])  # DracoPy widens 16 bits to 32.
+            arrays[name] = normalised(values) if accessor.normalized else values
         return arrays, getattr(decoded, "faces", None)
 
     def _rows(self, view: int, offset: int, count: int, columns: int, dtype: np.dtype) -> np.ndarray:
