@@ -26,11 +26,22 @@ class Preset:
     learning_rate: float
     body: Body = "paper"
     poses: bool = True
+    normalised_samples: int = 240_000
+    """Images that are framed by their moments leave far less to learn."""
+    final_steps: tuple[float, float] = (1.5, 0.5)
+    """Of the pose head and of the decoder, for each step of the whole network."""
 
 
 PRESETS = {
-    "default": Preset(channels=256, samples=300_000, batch_size=128, learning_rate=3e-3),
-    "quick": Preset(channels=64, samples=240_000, batch_size=128, learning_rate=3e-3),
+    "default": Preset(
+        channels=256,
+        samples=300_000,
+        batch_size=128,
+        learning_rate=3e-3,
+        normalised_samples=150_000,
+        final_steps=(5, 3),
+    ),
+    "quick": Preset(channels=64, samples=240_000, batch_size=128, learning_rate=3e-3, normalised_samples=105_000),
     "deep": Preset(channels=256, samples=1_200_000, batch_size=128, learning_rate=3e-3, body="deep"),
     "cnn": Preset(channels=256, samples=1_200_000, batch_size=128, learning_rate=3e-3, body="cnn"),
     "sabour": Preset(channels=256, samples=720_000, batch_size=128, learning_rate=1e-3, poses=False),
@@ -53,6 +64,8 @@ class TrainConfig(TrainingOptions):
     image_size: int | None = None
     """The side that images are resized to. Default: the data set's own from 17 to 32 pixels, else 28; for deep and
     cnn, its own up to 48."""
+    plain: bool = False
+    """Show the network each render as it is, as the paper does. Default: its shift, scale and roll are taken out."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from capsnet.config import ExportConfig
+from capsnet.encoding import PoseEncoding
+from capsnet.learning.placement import Placement
 from capsnet.trained import TrainedCapsNet
 from posecore.data.loader import unit_images
 from posecore.errors import explained_os_errors, require
@@ -42,7 +44,7 @@ def nearest_rotation(matrices: Tensor, forms: Tensor) -> Tensor:
 
 
 def _resizing(side: int, size: int) -> Tensor:
-    """The matrix (size, side) that does along one axis what `network_input` does."""
+    """The matrix (size, side) that does along one axis what `resized` does."""
     return F.interpolate(torch.eye(side)[None, None], (size, side), mode="bilinear", antialias=True)[0, 0]
 
 
@@ -53,7 +55,9 @@ class _Graph(nn.Module):
         super().__init__()
         self.network, self._forms = trained.network, quaternion_forms()
         self.shape, size = trained.run.manifest.fields["image"].shape, trained.network.architecture.image_size
-        self._resizings = [_resizing(side, size) for side in self.shape[:2] if self.shape[:2] != (size, size)]
+        self.normaliser = trained.normaliser
+        wanted = self.normaliser.source_shape if self.normaliser else (size, size)
+        self._resizings = [] if self.shape[:2] == wanted else list(map(_resizing, self.shape[:2], wanted))
         self.names = ["lengths", "capsules"]
         if self.network.architecture.poses:
             self.names += ["rotation", "translation", "scale"]
@@ -68,11 +72,14 @@ class _Graph(nn.Module):
         pixels = unit_images(image.float())
         if self._resizings:
             pixels = self._resizings[0] @ pixels @ self._resizings[1].T
+        if self.normaliser:
+            pixels, frames = self.normaliser(pixels)
         output = self.network(pixels)
         if not self.network.architecture.poses:
             return output.lengths, output.capsules
-        rotation, scale = nearest_rotation(output.matrix, self._forms), output.log_scale.exp()
-        rays = F.normalize(F.pad(output.offset * self._slopes[0] + self._slopes[1], (0, 1), value=1.0))
+        placement = Placement(nearest_rotation(output.matrix, self._forms), output.offset, output.log_scale.exp())
+        rotation, offset, scale = self.normaliser.out_of(placement, frames) if self.normaliser else placement
+        rays = F.normalize(F.pad(offset * self._slopes[0] + self._slopes[1], (0, 1), value=1.0))
         centre, radius = self._balls[output.label].split([3, 1], 1)
         translation = rays * radius * self._distance / scale[:, None] - (rotation * centre[:, None]).sum(-1)
         return output.lengths, output.capsules, rotation, translation, scale
@@ -108,18 +115,31 @@ def _traced(graph: _Graph, images: np.ndarray) -> Any:
     return model
 
 
+def _trial_images(shape: tuple[int, ...]) -> np.ndarray:
+    """Noise inside a lopsided triangle. In noise alone, rounding would decide how a normalised image is turned."""
+    images = np.random.default_rng(0).integers(0, 256, (6, *shape), np.uint8)
+    y, x = np.meshgrid(np.linspace(0, 1, shape[0]), np.linspace(0, 1, shape[1]), indexing="ij")
+    images[:, (x < 0.15) | (y < 0.3) | (x + 2 * y > 1.5)] = 0
+    return images
+
+
 def _largest_difference(model: bytes, graph: _Graph, trained: TrainedCapsNet, images: np.ndarray) -> float:
     import onnxruntime
 
     runtime = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     differences = []
     for batch in (images[:1], images[1:]):
-        capsules, matrix, log_scale, _ = (each.detach().numpy() for each in trained.network(trained.inputs(batch)))
         got = dict(zip(graph.names, runtime.run(None, {"image": batch}), strict=True))
-        differences.append(got["capsules"] - capsules)
-        if "rotation" in got:  # Several rotations may be equally near the head's matrix. All fit it equally well.
-            fit = ((got["rotation"] - trained.read(batch).poses.rotation) * matrix).sum((1, 2))
-            differences += [fit, np.log(got["scale"]) - log_scale]
+        wanted = trained.read(batch) if "rotation" in got else trained.encode(batch)
+        differences.append(got["capsules"] - wanted.capsules)
+        if isinstance(wanted, PoseEncoding):
+            with torch.no_grad():
+                matrix = trained.network(wanted.inputs).matrix
+            if wanted.frames:
+                matrix = wanted.frames.turn @ matrix
+            # Several rotations may be equally near the head's matrix. All fit it equally well.
+            differences.append(((got["rotation"] - wanted.poses.rotation) * matrix.numpy()).sum((1, 2)))
+            differences.append(np.log(got["scale"] * wanted.poses.distance / trained.camera.fitting_distance))
     return float(np.max([np.abs(each).max() for each in differences]))
 
 
@@ -134,7 +154,7 @@ def export_onnx(config: ExportConfig) -> Json:
     require(config.overwrite or not out.exists(), f"{out} already exists. Choose another --out, or add --overwrite.")
 
     graph = _Graph(trained)
-    images = np.random.default_rng(0).integers(0, 256, (6, *graph.shape), np.uint8)
+    images = _trial_images(graph.shape)
     model = _traced(graph, images[:3])
     if trained.network.architecture.poses:
         facts = {"camera": asdict(trained.camera), "models": [each.name for each in trained.manifest.models]}

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from capsnet.encoding import PoseEncoding
 from capsnet.learning import crops
 from capsnet.learning.losses import PRESENT
-from capsnet.trained import PoseEncoding, TrainedCapsNet
+from capsnet.trained import TrainedCapsNet
 from objectpose.detection import Detection, NoAnswerError
 from objectpose.hypothesis import Hypothesis
 from objectpose.voting import Votes, fitted_to_box, gather
@@ -18,6 +19,8 @@ from posecore.geometry.virtual_cameras import Views
 
 ZOOM_STEP, MOST_ZOOMS = 1.25, 8
 VIEWS = 16
+SILHOUETTE_LEVEL, SILHOUETTE_OVERLAPS = 0.1, (0.7, 0.9)
+"""A vote has no weight at the first intersection over union, and all of it at the second."""
 FIRST_AIMS = 0.08 * (np.indices((5, 5)).reshape(2, -1).T - 2)
 """From the middle of the box, as shares of its longer side."""
 
@@ -68,6 +71,10 @@ class Proposer:
             encoding = self._trained.read(views.cut(pixels, camera), model=model)
             return self._votes(encoding, views, model), encoding
 
+        if self._trained.normaliser:  # It needs only all of the object in view, at about the size that it knows.
+            first, _ = vote(ray[None] * self._box_sides[-1] / angle, VIEWS // 4)
+            return gather(vote(gather(first)[0].pose.translation[None], VIEWS)[0])
+
         # The box gives the model's centre only once the rotation is known, so the first views try several.
         aims = unit(ray + (FIRST_AIMS * angle) @ rotation_from_z(ray)[:, :2].T)
         votes, encoding = vote((aims * (self._box_sides / angle)[:, None, None]).reshape(-1, 3), 1)
@@ -104,8 +111,17 @@ class Proposer:
         return Views.towards(camera, unit(centres[:, None] + aside), zoom, roll)
 
     def _redrawing_errors(self, encoding: PoseEncoding) -> np.ndarray:
-        drawn = self._trained.decode(encoding.capsules, encoding.label)
-        return np.square(drawn - self._trained.as_decoded(encoding.inputs)).mean((1, 2, 3)) + 1e-6
+        return np.square(self._trained.redraw(encoding) - self._trained.originals(encoding)).mean((1, 2, 3)) + 1e-6
+
+    def _silhouettes_agree(self, encoding: PoseEncoding) -> np.ndarray:
+        """From 0 to 1. Normalised views of anything at all agree with each other, but the decoder can draw only the
+        model."""
+        drawn, seen = (
+            each.max(-1) > SILHOUETTE_LEVEL
+            for each in (self._trained.redraw(encoding), self._trained.originals(encoding))
+        )
+        overlap = (drawn & seen).sum((1, 2)) / np.maximum((drawn | seen).sum((1, 2)), 1)
+        return np.interp(overlap, SILHOUETTE_OVERLAPS, (1e-3, 1))
 
     def _votes(self, encoding: PoseEncoding, views: Views, model: int | None) -> Votes:
         """Each view's vote weighs as much as its capsule is long."""
@@ -116,6 +132,8 @@ class Proposer:
         else:
             strength = lengths[np.arange(len(lengths)), model_of]
         weights = (strength / PRESENT).clip(1e-3, 1)
+        if self._trained.normaliser:
+            weights *= self._silhouettes_agree(encoding)
         if self._trained.settings.architecture.pose_heads < len(self._models):
             # One head serves all models, and answers for the one whose capsule is longest.
             weights[model_of != encoding.label] = 0

@@ -1,22 +1,25 @@
 """A finished run, ready to read poses from images."""
 
 import os
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from capsnet.encoding import Encoding, Estimates, PoseEncoding, Routing
 from capsnet.learning.crops import Window
-from capsnet.learning.objective import network_input, resized
+from capsnet.learning.normalisation import Frames, Normaliser
 from capsnet.learning.placement import Placement
-from capsnet.network.model import build_network
+from capsnet.learning.resampling import resized
+from capsnet.network.model import RoutedNetwork, build_network
+from capsnet.network.routing import route_passes
 from capsnet.run_settings import RUN_KIND, CapsNetRunSettings
 from posecore.compute.devices import choose_device, without_tf32
+from posecore.data.loader import unit_images
 from posecore.data.manifest import ObjectManifest
 from posecore.data.writer import SOURCE
-from posecore.errors import require
+from posecore.errors import PosewrightError, require
 from posecore.geometry.camera import Camera
 from posecore.geometry.pose import ModelFrame, RigidPose
 from posecore.io.console import say
@@ -38,42 +41,16 @@ def find_run(name: str | os.PathLike[str]) -> Path:
     return asset(f"{BUNDLED_RUN}_run")
 
 
-@dataclass(frozen=True)
-class Estimates:
-    """What the network reads from n images. The fields are those of a data set."""
-
-    label: np.ndarray
-    rotation: np.ndarray
-    translation: np.ndarray
-    scale: np.ndarray
-    capsules: np.ndarray
-    """(n, classes, 16)"""
+Images = np.ndarray | torch.Tensor
+"""Bytes (n, height, width[, 3]) as a `Store` has them, or floats (n, colours, height, width) as `PoseDataset` has."""
 
 
-@dataclass(frozen=True)
-class Encoding:
-    """What the network makes of n images."""
-
-    inputs: torch.Tensor
-    """What it was shown."""
-    capsules: np.ndarray
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return np.linalg.norm(self.capsules, axis=-1)
-
-    @property
-    def label(self) -> np.ndarray:
-        return self.lengths.argmax(1)
+def _batches(images: Images) -> list[Images]:
+    return [images[start : start + BATCH] for start in range(0, max(len(images), 1), BATCH)]
 
 
-@dataclass(frozen=True)
-class PoseEncoding(Encoding):
-    poses: RigidPose
-
-
-def _batches(images: np.ndarray) -> list[np.ndarray]:
-    return np.split(np.asarray(images), range(BATCH, len(images), BATCH))
+def _channels_last(images: torch.Tensor) -> np.ndarray:
+    return images.permute(0, 2, 3, 1).cpu().numpy()
 
 
 class TrainedCapsNet:
@@ -122,27 +99,40 @@ class TrainedCapsNet:
         data = self.run.training_data("Put it back and run train-capsnet again, which copies the meshes into the run.")
         return stored_models(data.folder / SOURCE, facts)
 
-    def _bytes(self, images: np.ndarray) -> torch.Tensor:
-        shape, images = self.run.manifest.fields["image"].shape, np.asarray(images)
-        require(
-            len(images) and images.shape[1:] == shape and images.dtype == np.uint8,
-            f"This run reads uint8 images of shape (n, {str(shape)[1:]}, not {images.dtype} of shape {images.shape}.",
+    @cached_property
+    def normaliser(self) -> Normaliser | None:
+        if self.settings.normalisation is None:
+            return None
+        return Normaliser(self.settings.normalisation, self.camera, self.settings.architecture.image_size).to(
+            self.device
         )
-        return torch.tensor(images.copy(), device=self.device)
 
-    def inputs(self, images: np.ndarray) -> torch.Tensor:
-        return network_input(self._bytes(images), self.network.architecture.image_size)
+    def _checked(self, images: Images) -> torch.Tensor:
+        """As floats (n, colours, height, width) on the device."""
+        shape = self.run.manifest.fields["image"].shape
+        float_shape = (self.settings.architecture.colours, *shape[:2])
+        values = images.detach() if isinstance(images, torch.Tensor) else torch.from_numpy(np.array(images))
+        if values.dtype == torch.uint8 and values.shape[1:] == shape and len(values):
+            return unit_images(values.to(self.device))
+        require(
+            values.is_floating_point() and values.shape[1:] == float_shape and len(values),
+            f"This run reads uint8 images of shape (n, {str(shape)[1:]}, or floats from 0 to 1 of shape "
+            f"(n, {str(float_shape)[1:]}, not {values.dtype} of shape {tuple(values.shape)}.",
+        )
+        require(0 <= values.min() <= values.max() <= 1, "Images that are floats must lie between 0 and 1.")
+        return values.to(self.device, torch.float32)
 
     @torch.no_grad()
     @without_tf32()
-    def encode(self, images: np.ndarray) -> Encoding:
+    def encode(self, images: Images) -> Encoding:
         """For any run, with poses or without."""
         if self.settings.architecture.poses:
             return self.search(images)
-        inputs = self.inputs(images)
-        return Encoding(inputs, self.network(inputs).capsules.cpu().numpy())
+        floats = self._checked(images)
+        inputs = resized(floats, self.settings.architecture.image_size)
+        return Encoding(floats, inputs, self.network(inputs).capsules.cpu().numpy())
 
-    def classify(self, images: np.ndarray) -> np.ndarray:
+    def classify(self, images: Images) -> np.ndarray:
         """The length of each class's capsule, (n, classes). The longest is the answer."""
         return np.concatenate([self.encode(batch).lengths for batch in _batches(images)])
 
@@ -156,27 +146,33 @@ class TrainedCapsNet:
     @torch.no_grad()
     @without_tf32()
     def read(
-        self, images: np.ndarray, corners: np.ndarray | None = None, *, slack: float = 0.0, model: int | None = None
+        self, images: Images, corners: np.ndarray | None = None, *, slack: float = 0.0, model: int | None = None
     ) -> PoseEncoding:
         """One pass over the images as they are, or over crops around the boxes with these `corners` (n, 2, 2).
 
         With `model`, the poses are that model's, whichever capsule is longest.
         """
-        camera, size, window = self.camera, self.settings.architecture.image_size, None
-        if corners is None or self.settings.box_crop is None:
-            inputs = self.inputs(images)
-        else:
+        camera, size = self.camera, self.settings.architecture.image_size
+        floats, frames, window = self._checked(images), None, None
+        if self.normaliser:
+            inputs, frames = self.normaliser(floats)
+        elif self.settings.box_crop and corners is not None:
             places = torch.tensor(2 * (corners - camera.middle) / camera.width, dtype=torch.float32, device=self.device)
             window = Window.around(camera, self.settings.box_crop, places, slack)
-            source = network_input(self._bytes(images), min(camera.width, 2 * size))
-            inputs = window.paint_outside(window.cut(source, size))
+            inputs = window.paint_outside(window.cut(resized(floats, min(camera.width, 2 * size)), size))
+        else:
+            inputs = resized(floats, size)
         output = self.network(inputs, None if model is None else torch.full((len(inputs),), model, device=self.device))
         placement = Placement(output.matrix, output.offset, output.log_scale.exp())
+        if self.normaliser and frames:
+            placement = self.normaliser.out_of(placement, frames)
         if window:
             placement = window.undone().labels(placement)
-        return PoseEncoding(inputs, output.capsules.cpu().numpy(), placement.to_poses(camera))
+        return PoseEncoding(
+            floats, inputs, output.capsules.cpu().numpy(), frames, window, poses=placement.to_poses(camera)
+        )
 
-    def search(self, images: np.ndarray, model: int | None = None) -> PoseEncoding:
+    def search(self, images: Images, model: int | None = None) -> PoseEncoding:
         """Without boxes. A network that takes them looks again around each of its own answers."""
         found = self.read(images, model=model)
         if self.settings.box_crop:
@@ -185,23 +181,58 @@ class TrainedCapsNet:
                 found = self.read(images, self.box_corners(labels, found.poses), slack=slack, model=model)
         return found
 
-    def _estimate(self, images: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _estimate(self, images: Images) -> tuple[np.ndarray, ...]:
         found = self.search(images)
         facts = [self.manifest.models[index] for index in self.manifest.model_of(found.label)]
         frames = ModelFrame(np.array([each.centre for each in facts]), np.array([[each.radius] for each in facts]))
         in_file, scale = frames.to_file(found.poses), self.camera.fitting_distance / found.poses.distance
         return found.label, in_file.rotation, in_file.translation, scale, found.capsules
 
-    def estimate(self, images: np.ndarray) -> Estimates:
-        """`images` are bytes (n, height, width), or (n, height, width, 3) for a run on colour."""
+    def estimate(self, images: Images) -> Estimates:
         return Estimates(*map(np.concatenate, zip(*map(self._estimate, _batches(images)), strict=True)))
 
     @torch.no_grad()
-    def decode(self, capsules: np.ndarray, label: np.ndarray) -> np.ndarray:
-        """The decoder's images (n, size, size, colours), from 0 to 1."""
+    def decode(self, capsules: np.ndarray, label: np.ndarray, frames: Frames | None = None) -> np.ndarray:
+        """The decoder's images (n, size, size, colours), from 0 to 1. With an encoding's `frames`, they get its shift,
+        scale and roll back."""
         drawn = self.network.decode(*(torch.tensor(values, device=self.device) for values in (capsules, label)))
-        return drawn.permute(0, 2, 3, 1).cpu().numpy()
+        if self.normaliser and frames:
+            drawn = self.normaliser.put_back(drawn, frames).clamp(0, 1)
+        return _channels_last(drawn)
 
-    def as_decoded(self, inputs: torch.Tensor) -> np.ndarray:
-        """The network's inputs, in the form that `decode` returns."""
-        return resized(inputs, self.network.architecture.drawn_size).permute(0, 2, 3, 1).cpu().numpy()
+    def redraw(self, encoding: Encoding) -> np.ndarray:
+        return self.decode(encoding.capsules, encoding.label, encoding.frames)
+
+    def reconstruct(self, images: Images) -> np.ndarray:
+        """Each image as the decoder draws it from its longest capsule: (n, size, size, colours), from 0 to 1."""
+        return np.concatenate([self.redraw(self.encode(batch)) for batch in _batches(images)])
+
+    def originals(self, encoding: Encoding, clean: np.ndarray | None = None) -> np.ndarray:
+        """What `redraw` is compared with, in the same form: the images, or else their `clean` field."""
+        size = self.settings.architecture.drawn_size
+        if clean is None:
+            return _channels_last(resized(encoding.inputs if encoding.window else encoding.images, size))
+        pictures = unit_images(torch.from_numpy(clean).to(self.device))
+        return _channels_last(
+            encoding.window.cut(pictures, size, beyond="zeros") if encoding.window else resized(pictures, size)
+        )
+
+    @torch.no_grad()
+    @without_tf32()
+    def routing(self, images: Images | Encoding) -> Routing:
+        """The primary capsules of each image, and where each pass of the routing sends them."""
+        network, passes = self.network, self.settings.architecture.routing_passes
+        if not isinstance(network, RoutedNetwork):
+            raise PosewrightError(f"{self.run.folder} is a plain CNN, which has no primary capsules and no routing.")
+        inputs = (images if isinstance(images, Encoding) else self.encode(images)).inputs
+        primary = network.primary_capsules(inputs, torch.float32)
+        routed = route_passes(primary, network.transforms, passes)
+        classes = len(routed.capsules)
+        even = primary.new_full((classes, 1, *primary.shape[1:]), 1 / classes)
+        couplings = torch.stack([even, *routed.couplings])[:, :, 0].movedim(-1, 0)
+        return Routing(
+            inputs=_channels_last(inputs),
+            primary=network.on_grid(primary.movedim(-1, 0)).movedim(1, -1).cpu().numpy(),
+            couplings=network.on_grid(couplings).cpu().numpy(),
+            capsules=routed.capsules.movedim(-1, 0).cpu().numpy(),
+        )

@@ -1,7 +1,8 @@
 """What the tests of training share."""
 
 from capsnet import TrainConfig
-from capsnet.commands.train import build_objective, choose_settings
+from capsnet.choosing import choose_settings
+from capsnet.commands.train import build_objective
 from posecore.runs import Run
 from posecore.training.checkpoints import load_tensors
 

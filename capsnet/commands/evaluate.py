@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from capsnet.commands.held_out import default_folder, encode_test_images, open_data, true_poses
+from capsnet.commands.held_out import clean_images, default_folder, encode_test_images, open_data, true_poses
 from capsnet.config import EvaluateConfig
+from capsnet.encoding import PoseEncoding
 from capsnet.plots import draw_confusion, draw_curves, draw_errors
-from capsnet.trained import BATCH, PoseEncoding, TrainedCapsNet
+from capsnet.trained import BATCH, TrainedCapsNet
 from objectpose.bop.dataset import BopSet, is_bop
 from objectpose.scores import Scores
 from posecore.data.manifest import ObjectManifest
@@ -50,7 +51,7 @@ def _answers(trained: TrainedCapsNet, store: Store, refine: bool) -> _Answers:
         for start in range(0, len(split["image"]), BATCH):
             rows = slice(start, start + BATCH)
             encoding = encode_test_images(trained, store, rows)
-            difference = trained.decode(encoding.capsules, encoding.label) - trained.as_decoded(encoding.inputs)
+            difference = trained.redraw(encoding) - trained.originals(encoding, clean_images(trained, store, rows))
             labels.append(encoding.label)
             squared_errors.append(np.square(difference).mean((1, 2, 3)))
             if has_poses and isinstance(encoding, PoseEncoding):

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
-from capsnet.trained import BUNDLED_RUN, Encoding, TrainedCapsNet
+import numpy as np
+
+from capsnet.encoding import Encoding
+from capsnet.trained import BUNDLED_RUN, TrainedCapsNet
 from posecore.data.idx import open_data_set
-from posecore.data.manifest import IdxManifest, ObjectManifest
+from posecore.data.manifest import CLEAN, IdxManifest, ObjectManifest
 from posecore.data.store import Store
 from posecore.errors import require
 from posecore.geometry.pose import RigidPose
@@ -27,6 +30,12 @@ def encode_test_images(trained: TrainedCapsNet, store: Store, rows: slice) -> En
     if not (trained.settings.box_crop and "rotation" in split):
         return trained.encode(split["image"][rows])
     return trained.read(split["image"][rows], trained.box_corners(split["label"][rows], true_poses(store, rows)))
+
+
+def clean_images(trained: TrainedCapsNet, store: Store, rows: slice) -> np.ndarray | None:
+    """Test images without their clutter, if that is what the run's decoder draws."""
+    split = store.split("test")
+    return split[CLEAN][rows] if trained.settings.clean_target and CLEAN in split else None
 
 
 def _rendered_again(trained: TrainedCapsNet) -> Store:

@@ -5,8 +5,9 @@ from PIL import Image
 
 from capsnet.commands.held_out import default_folder, encode_test_images, open_data
 from capsnet.config import ReconstructConfig
+from capsnet.encoding import Encoding
 from capsnet.network.model import CAPSULE_WIDTH
-from capsnet.trained import Encoding, TrainedCapsNet
+from capsnet.trained import TrainedCapsNet
 from posecore.data.manifest import ObjectManifest
 from posecore.data.store import Store
 from posecore.drawing.mosaics import mosaic, save_animation, save_png
@@ -29,15 +30,12 @@ def _bytes(images: np.ndarray) -> np.ndarray:
 
 
 def _decoded(trained: TrainedCapsNet, capsules: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """After training in clutter, the decoder draws a faint average over lights and backgrounds."""
     images = trained.decode(capsules, labels)
-    if trained.settings.box_crop:
-        images = np.interp(images, np.quantile(images, (0.01, 0.999)), (0, 1))
     return _bytes(images)
 
 
 def _pairs(trained: TrainedCapsNet, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
-    return _bytes(trained.as_decoded(encoding.inputs)), _decoded(trained, encoding.capsules, encoding.label)
+    return _bytes(trained.originals(encoding)), _bytes(trained.redraw(encoding))
 
 
 def originals_above_reconstructions(trained: TrainedCapsNet, encoding: Encoding) -> Image.Image:

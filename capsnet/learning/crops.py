@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from capsnet.learning.placement import Placement
+from capsnet.learning.resampling import pixel_places
 from posecore.geometry.camera import Camera
 from posecore.geometry.rotations import rotation_about
 
@@ -41,13 +42,9 @@ def draw_boxes(random: np.random.Generator, count: int, *, any_roll: bool) -> di
     return {"roll": roll.astype(np.float32), "slack": slack.clip(-0.3).astype(np.float32), "whole": whole}
 
 
-def _places(size: int, device: torch.device) -> Tensor:
-    return torch.linspace(1 / size - 1, 1 - 1 / size, size, device=device)
-
-
 def outside(half: Tensor, size: int) -> Tensor:
     """The pixels (n, size, size) that lie outside boxes of half the width and height `half` (n, 2)."""
-    across, down = (_places(size, half.device).abs() > half[..., None]).unbind(1)
+    across, down = (pixel_places(size, half.device).abs() > half[..., None]).unbind(1)
     return across[:, None] | down[:, :, None]
 
 
@@ -87,12 +84,13 @@ class Window(NamedTuple):
             half = half.masked_fill(whole[:, None], 1)
         return cls(2 * camera.fx / camera.width, middle, zoom, half, crop.grey)
 
-    def cut(self, images: Tensor, size: int, roll: Tensor | None = None) -> Tensor:
-        """With `roll` (n, 3, 3), the window is in the image that the camera takes of the scene turned by it."""
+    def cut(self, images: Tensor, size: int, roll: Tensor | None = None, beyond: str = "reflection") -> Tensor:
+        """With `roll` (n, 3, 3), the window is in the image that the camera takes of the scene turned by it. `beyond`
+        is what lies outside the image: its "reflection", or "zeros"."""
         roll = torch.eye(3, device=images.device)[None] if roll is None else roll
-        steps = _places(size, images.device) / self.zoom[..., None] + self.middle[..., None]
+        steps = pixel_places(size, images.device) / self.zoom[..., None] + self.middle[..., None]
         across, down = (steps[:, axis, :, None] * roll[:, None, axis, :2] for axis in (0, 1))
-        return F.grid_sample(images, across[:, None] + down[:, :, None], "bilinear", "reflection", align_corners=False)
+        return F.grid_sample(images, across[:, None] + down[:, :, None], "bilinear", beyond, align_corners=False)
 
     def paint_outside(self, crops: Tensor) -> Tensor:
         return crops.masked_fill(outside(self.half, crops.shape[-1])[:, None], self.grey / 255)

@@ -24,6 +24,11 @@ def soft_norm(differences: Tensor, knee: float) -> Tensor:
     return (differences.square().sum(-1) + knee**2).sqrt() - knee
 
 
+def placement_loss(log_scale: Tensor, offset: Tensor, true_scale: Tensor, true_offset: Tensor) -> Tensor:
+    """The error of the scale as a share of it, and of the place in half widths of the image."""
+    return soft_norm(torch.column_stack([log_scale - true_scale.log(), 2 * (offset - true_offset)]), 0.003)
+
+
 def rotation_loss(matrix: Tensor, rotation: Tensor, observable: Tensor) -> Tensor:
     """The distance from the head's matrix to the nearest pose that looks like the true one.
 

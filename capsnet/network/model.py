@@ -36,16 +36,23 @@ class Architecture:
     """Without, it is a classifier and has no pose head."""
     pose_heads: int = 1
     """Where the classes are models, each has a last layer of its own, so that a pose is always in its frame."""
+    coupling_gradients: bool = True
+    """Whether training differentiates through the routing's couplings. What the network computes is the same."""
 
     @property
     def primary_channels(self) -> int:
         return self.channels if self.body == "paper" else min(self.channels, DEEP_PRIMARY_CHANNELS)
 
     @property
+    def grid(self) -> int:
+        """The side of the map of primary capsules."""
+        if self.body == "paper":
+            return (self.image_size - 2 * KERNEL + 1) // 2 + 1
+        return stage_sides(self.image_size)[-1]
+
+    @property
     def primary_capsules(self) -> int:
-        paper = self.body == "paper"
-        grid = (self.image_size - 2 * KERNEL + 1) // 2 + 1 if paper else stage_sides(self.image_size)[-1]
-        return grid * grid * self.primary_channels // PRIMARY_WIDTH
+        return self.grid**2 * self.primary_channels // PRIMARY_WIDTH
 
     @property
     def drawn_size(self) -> int:
@@ -126,23 +133,23 @@ class Network(nn.Module):
         """Begin by drawing `image` (colours, size, size) for every input; the mean image is a good start."""
         self.get_parameter("decoder.4.bias").copy_(image.flatten().logit(eps=2e-3))
 
-    def _pose_values(self, capsules: Tensor, label: Tensor | None) -> Tensor:
-        if not self.architecture.poses:
-            return capsules.new_zeros(capsules.shape[0], POSE_VALUES)
-        values = self.head(capsules.flatten(1))
-        if self.architecture.pose_heads == 1:
-            return values
-        label = length(capsules, -1).argmax(-1) if label is None else label
-        return values.unflatten(1, (-1, POSE_VALUES)).gather(1, label[:, None, None].expand(-1, 1, POSE_VALUES))[:, 0]
+    def read_poses(self, capsules: Tensor, label: Tensor | None = None) -> Output:
+        """With several models, the pose is that of model `label`, or else of the longest capsule's."""
+        values = capsules.new_zeros(capsules.shape[0], POSE_VALUES)
+        if self.architecture.poses:
+            values = self.head(capsules.flatten(1))
+        if self.architecture.pose_heads > 1:
+            label = length(capsules, -1).argmax(-1) if label is None else label
+            values = values.unflatten(1, (-1, POSE_VALUES)).gather(1, label[:, None, None].expand(-1, 1, POSE_VALUES))[
+                :, 0
+            ]
+        matrix, log_scale, offset = values.split([9, 1, 2], -1)
+        return Output(capsules, matrix.unflatten(-1, (3, 3)), log_scale[:, 0], offset)
 
     def forward(self, images: Tensor, label: Tensor | None = None) -> Output:
-        """With several models, the pose is that of model `label`, or else of the longest capsule's."""
         # Half precision would limit the head to about a quarter of a degree.
         with without_autocast(images.device, images.dtype) as dtype:
-            capsules = self.capsules(images, dtype)
-            pose = self._pose_values(capsules, label)
-        matrix, log_scale, offset = pose.split([9, 1, 2], -1)
-        return Output(capsules, matrix.unflatten(-1, (3, 3)), log_scale[:, 0], offset)
+            return self.read_poses(self.capsules(images, dtype), label)
 
     def decode(self, capsules: Tensor, label: Tensor) -> Tensor:
         """Draw images from the capsule of class `label` alone."""
@@ -152,7 +159,25 @@ class Network(nn.Module):
         return pixels.view(-1, a.colours, a.drawn_size, a.drawn_size)
 
 
-class CapsNet(Network):
+class RoutedNetwork(Network):
+    """One whose class capsules come from primary capsules, by routing."""
+
+    transforms: nn.Parameter
+
+    def primary_capsules(self, images: Tensor, dtype: torch.dtype) -> Tensor:
+        """(8, primary capsules, batch)"""
+        raise NotImplementedError
+
+    def on_grid(self, values: Tensor) -> Tensor:
+        """Values (..., primary capsules) as (..., rows, columns, capsule types)."""
+        raise NotImplementedError
+
+    def capsules(self, images: Tensor, dtype: torch.dtype) -> Tensor:
+        a, primary = self.architecture, self.primary_capsules(images, dtype).to(dtype)
+        return route(primary, self.transforms.to(dtype), a.routing_passes, a.coupling_gradients).permute(2, 0, 1)
+
+
+class CapsNet(RoutedNetwork):
     """The paper's: one convolution, primary capsules, and routing."""
 
     def __init__(self, architecture: Architecture) -> None:
@@ -172,15 +197,17 @@ class CapsNet(Network):
             *super().parameter_groups(),
         ]
 
-    def capsules(self, images: Tensor, dtype: torch.dtype) -> Tensor:
+    def primary_capsules(self, images: Tensor, dtype: torch.dtype) -> Tensor:
         features = convolutions(images, self.first.to(dtype), self.first_bias.to(dtype), self.second.to(dtype))
         # A capsule is 8 channels at one position: value d of capsule type k is channel d * types + k.
         features = features.mT.unflatten(1, (PRIMARY_WIDTH, -1)).transpose(0, 1).contiguous()
-        primary = squash(features + self.second_bias.view(PRIMARY_WIDTH, 1, -1, 1), 0).flatten(1, 2)
-        return route(primary.to(dtype), self.transforms.to(dtype), self.architecture.routing_passes).permute(2, 0, 1)
+        return squash(features + self.second_bias.view(PRIMARY_WIDTH, 1, -1, 1), 0).flatten(1, 2)
+
+    def on_grid(self, values: Tensor) -> Tensor:
+        return values.unflatten(-1, (self.architecture.grid, self.architecture.grid, -1))
 
 
-class DeepCapsNet(Network):
+class DeepCapsNet(RoutedNetwork):
     """The same capsules and routing on a residual stem."""
 
     def __init__(self, architecture: Architecture) -> None:
@@ -192,10 +219,11 @@ class DeepCapsNet(Network):
         own: ParameterGroups = [(self.stem.parameters(), 2.0), ([self.transforms], _transform_rate(self.architecture))]
         return own + super().parameter_groups()
 
-    def capsules(self, images: Tensor, dtype: torch.dtype) -> Tensor:
-        features = self.stem(images, dtype).flatten(1).T.contiguous().unflatten(0, (PRIMARY_WIDTH, -1))
-        primary = squash(features, 0).to(dtype)
-        return route(primary, self.transforms.to(dtype), self.architecture.routing_passes).permute(2, 0, 1)
+    def primary_capsules(self, images: Tensor, dtype: torch.dtype) -> Tensor:
+        return squash(self.stem(images, dtype).flatten(1).T.contiguous().unflatten(0, (PRIMARY_WIDTH, -1)), 0)
+
+    def on_grid(self, values: Tensor) -> Tensor:
+        return values.unflatten(-1, (-1, self.architecture.grid, self.architecture.grid)).movedim(-3, -1)
 
 
 class PlainCNN(Network):

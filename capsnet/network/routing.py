@@ -6,7 +6,7 @@ long contiguous rows.
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -65,34 +65,54 @@ def _product(a: Tensor, b: Tensor, *, dot: bool) -> Tensor:
     return _SummedProduct.apply(a, b, (len(a), 1 if dot else b.shape[1], *b.shape[2:]))
 
 
-def route(primary: Tensor, transforms: Tensor, passes: int) -> Tensor:
-    """Route primary capsules u (8, inputs, batch) to parents v (parents, 16, batch).
+class Routed(NamedTuple):
+    capsules: Tensor
+    """(parents, 16, batch)"""
+    couplings: list[Tensor]
+    """c_ij (parents, 1, inputs, batch) of each pass after the first, in which all are 1 / parents."""
+
+
+def route_passes(primary: Tensor, transforms: Tensor, passes: int, coupling_gradients: bool = True) -> Routed:
+    """Route primary capsules u (8, inputs, batch) to parents v.
 
     `transforms` is W (parents, 8, inputs, 16). The votes W_ij u_i are never formed: the weighted sum is
     Σ_i W_ij (c_ij u_i), and the logit b_ij is u_i · (W_ijᵀ Σ v_j), summed over the passes so far.
+
+    Without `coupling_gradients` the couplings count as constants, so only the last pass is differentiated.
     """
-    at_once = max(1, VALUES_AT_ONCE // math.prod(transforms.shape[:3]))
-    if torch.compiler.is_exporting() or primary.shape[-1] <= at_once:
-        return _route(primary, transforms, passes)
-    parts = [
-        checkpoint(_route, part.contiguous(), transforms, passes, use_reentrant=False, preserve_rng_state=False)
-        for part in primary.split(at_once, -1)
-    ]
-    return torch.cat(parts, -1)
-
-
-def _route(primary: Tensor, transforms: Tensor, passes: int) -> Tensor:
     parents, _, _, width = transforms.shape
     batch = primary.shape[-1]
     matrices = transforms.view(parents, -1, width)
     transposed = matrices.mT.contiguous()
 
-    # With zero logits every coupling is 1 / parents, and the first pass is one matrix product.
-    total = (transposed.flatten(0, 1) @ primary.view(-1, batch)).view(parents, width, batch)
-    capsules = agreed = squash(full_precision(total) / parents, 1)
-    for _ in range(passes - 1):
-        expected = (matrices @ agreed.to(primary.dtype)).view(parents, *primary.shape)
-        coupling = _product(expected, primary[None], dot=True).softmax(0)
-        capsules = squash(transposed @ _product(coupling, primary[None], dot=False).view(parents, -1, batch), 1)
-        agreed = agreed + capsules
-    return capsules
+    def weighted_sum(coupling: Tensor | None) -> Tensor:
+        if coupling is None:  # With even couplings, it is one matrix product.
+            total = (transposed.flatten(0, 1) @ primary.view(-1, batch)).view(parents, width, batch)
+            return full_precision(total) / parents
+        return transposed @ _product(coupling, primary[None], dot=False).view(parents, -1, batch)
+
+    couplings: list[Tensor] = []
+    coupling, agreed = None, None
+    with torch.set_grad_enabled(coupling_gradients and torch.is_grad_enabled()):
+        for _ in range(passes - 1):
+            capsules = squash(weighted_sum(coupling), 1)
+            agreed = capsules if agreed is None else agreed + capsules
+            expected = (matrices @ agreed.to(primary.dtype)).view(parents, *primary.shape)
+            coupling = _product(expected, primary[None], dot=True).softmax(0)
+            couplings.append(coupling)
+    return Routed(squash(weighted_sum(coupling), 1), couplings)
+
+
+def route(primary: Tensor, transforms: Tensor, passes: int, coupling_gradients: bool = True) -> Tensor:
+    """The parents (parents, 16, batch) that `route_passes` gives, in bounded memory."""
+
+    def parents_of(part: Tensor) -> Tensor:
+        return route_passes(part.contiguous(), transforms, passes, coupling_gradients).capsules
+
+    at_once = max(1, VALUES_AT_ONCE // math.prod(transforms.shape[:3]))
+    if torch.compiler.is_exporting() or primary.shape[-1] <= at_once:
+        return parents_of(primary)
+    parts = primary.split(at_once, -1)
+    return torch.cat(
+        [checkpoint(parents_of, part, use_reentrant=False, preserve_rng_state=False) for part in parts], -1
+    )

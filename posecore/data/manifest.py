@@ -19,6 +19,8 @@ from posecore.io.stored_json import parse, read_versioned, to_json
 FORMAT, VERSION = "posewright-data", 1
 MANIFEST = "manifest.json"
 SPLITS = ("train", "test")
+CLEAN = "clean"
+"""The field in which randomised data show the model alone, on black."""
 M = TypeVar("M", bound="Manifest")
 
 

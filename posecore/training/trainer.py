@@ -3,7 +3,7 @@ divided among any number of processes, with the same result."""
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -121,8 +121,13 @@ class Trainer:
         samples = training.take(rows_of_step(self._step, size, len(training), seed)[own])
         return samples | training.place({name: each[own] for name, each in augmentation.items()})
 
-    def fit(self, run: Stage, training: Loader, validation: Loader) -> None:
-        """Train to the end of the recipe, from the run's checkpoint if it has one. Only the leader writes."""
+    def fit(
+        self, run: Stage, training: Loader, validation: Loader, finish: Callable[[Loader], None] | None = None
+    ) -> None:
+        """Train to the end of the recipe, from the run's checkpoint if it has one. Only the leader writes.
+
+        `finish` may then change the network once more, given the training data, before it is saved.
+        """
         world, recipe = self._world, self._recipe
         steps = recipe.steps(len(training))
         self._restore(world.on_leader(lambda: _last_state(run)))
@@ -158,6 +163,9 @@ class Trainer:
                         saved_at = time.perf_counter()
                 report(self._step, f"loss {values['loss']:.3f}, {speed:,.0f} samples/s")
         if world.leads:
+            if finish:
+                self._save(run)
+                finish(training)
             save_tensors(run.folder / WEIGHTS, self._objective.network.state_dict())
             (run.folder / CHECKPOINT).unlink(missing_ok=True)
 

@@ -9,13 +9,13 @@ from torch.nn import functional as F
 
 from capsnet import Architecture, CapsNet
 from capsnet.learning.losses import margin_loss, reconstruction_loss, rotation_loss
-from capsnet.learning.objective import PoseObjective
 from capsnet.network.routing import route, squash
 from capsnet.network.spectral import direct_convolutions, spectral_convolutions
 from posecore.data.loader import Loader
 from posecore.geometry.rotations import rotation_about
 from posecore.geometry.symmetry import symmetry_of_axes
 from support import rotations
+from training_support import objective_for
 
 
 def plain_squash(s):
@@ -147,7 +147,7 @@ def test_the_decoder_sees_one_capsule():
 
 
 def test_the_true_label_masks_the_decoder_only_in_training(bracket_data):
-    objective = PoseObjective(small_network().float(), bracket_data, None)
+    objective = objective_for(bracket_data, channels=16)
     columns = {name: bracket_data.split("test")[name] for name in objective.fields}
     batch = Loader(columns, torch.device("cpu")).take(np.arange(8))
     relabelled = batch | {"label": (batch["label"] + 1) % 10}

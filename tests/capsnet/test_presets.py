@@ -62,7 +62,7 @@ def test_a_training_crop_shows_the_pose_of_its_labels(tmp_path):
     batch = {name: column[:] for name, column in store.split("train").items()}
     batch["image"] = renderer.render(batch["rotation"], batch["translation"], layers="mask")["mask"] * np.uint8(255)
     batch |= crops.draw_boxes(np.random.default_rng(0), 24, any_roll=True)
-    cropped, pose = objective._examples({name: torch.from_numpy(values) for name, values in batch.items()})
+    cropped, pose, *_ = objective.examples({name: torch.from_numpy(values) for name, values in batch.items()})
     rotation, offset, scale = (each.double().numpy() for each in pose)
     centre, radius = renderer.mesh.ball
     places = radius * camera.rays(camera.middle + 96 * offset) * (camera.fitting_distance / scale)[:, None]

@@ -36,7 +36,7 @@ def test_the_scores_are_those_of_the_estimates(plain_run, bracket_data, capsys):
     estimates = network.estimate(truth["image"])
     cosines = (np.einsum("nij,nij->n", estimates.rotation, truth["rotation"]) - 1) / 2
     angles = np.degrees(np.arccos(cosines.clip(-1, 1)))
-    error = network.decode(estimates.capsules, estimates.label)[..., 0] - truth["image"] / 255
+    error = network.reconstruct(truth["image"])[..., 0] - truth["image"] / 255
     assert scores["rotation_median_deg"] == pytest.approx(np.median(angles))
     assert scores["accuracy_15deg"] == np.mean(angles <= 15)
     assert scores["class_accuracy"] == np.mean(estimates.label == truth["label"])
