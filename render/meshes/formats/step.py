@@ -4,10 +4,11 @@ import os
 import re
 import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import cascadio
+import msgspec
 
+from render.meshes.formats.gltf import schema
 from render.meshes.formats.gltf.container import Container
 from render.meshes.formats.gltf.scene import Scene
 from render.meshes.polygons import Polygons, UnreadableError
@@ -25,10 +26,11 @@ _OTHER_FILE = re.compile(rb"DOCUMENT_FILE\s*\(\s*'([^']+\.ste?p)'", re.IGNORECAS
 def read_step(data: bytes, resources: Resources) -> list[Polygons]:
     """The model in millimetres, whatever unit each of its parts is written in."""
     _check_whole(data, resources)
-    glb, complaints = _tessellated(resources.model)
+    glb, complaints = _tessellated(data)
     if not glb:
         raise UnreadableError(f"it is malformed ({complaints or 'OpenCASCADE finds no shape in it'})")
     container = Container(glb, resources)
+    _share_meshes(container.document)
 
     # OpenCASCADE leaves out what it cannot read, and goes on.
     meshed = {each.attributes["POSITION"] for mesh in container.document.meshes for each in mesh.primitives}
@@ -50,18 +52,17 @@ def _check_whole(data: bytes, resources: Resources) -> None:
     if b"END-ISO-10303-21" not in data.upper():
         raise UnreadableError("it is cut short: it does not end with END-ISO-10303-21")
     for name in (os.fsdecode(each) for each in _OTHER_FILE.findall(data)):
-        if not (resources.model.parent / name).is_file():
-            raise UnreadableError(f"a part of the assembly is in {name}, which is missing")
+        if name.lower() != resources.model.name.lower():
+            raise UnreadableError(f"a part of the assembly is in another file, {name}; export it as one STEP file")
 
 
-def _tessellated(path: Path) -> tuple[bytes, str]:
+def _tessellated(data: bytes) -> tuple[bytes, str]:
     """The GLB, with a primitive for each face, and the errors that OpenCASCADE reports only by printing them."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
-        glb = Path(folder, "model.glb")
+    with tempfile.TemporaryFile() as log:
         output = os.dup(1)
         os.dup2(log.fileno(), 1)
         try:
-            cascadio.step_to_glb(str(path), str(glb), SAG, TURN_RADIANS, tol_relative=True, merge_primitives=False)
+            glb = cascadio.load(data, "step", SAG, TURN_RADIANS, tol_relative=True, merge_primitives=False)
         except RuntimeError as error:
             raise UnreadableError(f"it is malformed ({error})") from error
         finally:
@@ -69,4 +70,12 @@ def _tessellated(path: Path) -> tuple[bytes, str]:
             os.close(output)
         log.seek(0)
         errors = re.findall(r"ERR \w+ : (.*?)\s*\*\*\*", log.read().decode(errors="replace"))
-        return glb.read_bytes() if glb.exists() else b"", "; ".join(errors[:3])
+    return glb, "; ".join(errors[:3])
+
+
+def _share_meshes(document: schema.Document) -> None:
+    """Each instance of a part comes as a mesh of its own. Those that are alike need to be read only once."""
+    firsts: dict[bytes, int] = {}
+    for node in document.nodes:
+        if node.mesh is not None:
+            node.mesh = firsts.setdefault(msgspec.msgpack.encode(document.meshes[node.mesh]), node.mesh)

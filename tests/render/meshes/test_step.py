@@ -137,7 +137,7 @@ REFUSED = {
     "cut": (box_text()[:2000], "cut short"),
     "other": ("hello", "not STEP"),
     "lost_face": (re.sub(r"#\d+ = FACE_SURFACE.*\n", "", box_text(), count=1), "damaged"),
-    "lost_file": (box_text().replace("DATA;", "DATA;\n#999 = DOCUMENT_FILE('lid.stp','','',$,'',$);"), "lid.stp"),
+    "other_file": (box_text().replace("DATA;", "DATA;\n#999 = DOCUMENT_FILE('lid.stp','','',$,'',$);"), "lid.stp"),
 }
 
 
