@@ -22,7 +22,7 @@ REPEATING = (Wrap.REPEAT, Wrap.REPEAT)
 
 @dataclass(frozen=True)
 class Picture:
-    """An image that a model uses: the file of this name, unless the model holds its bytes."""
+    """An image that a model uses: the file of this name, unless the model holds its bytes or ought to."""
 
     name: str
     data: bytes | None = field(default=None, compare=False, repr=False)
@@ -94,7 +94,9 @@ class Resources:
             return resized(np.asarray(image.convert("RGBA").getchannel("A")), colours.shape[:2])
 
     def _source(self, picture: Picture) -> Path | io.BytesIO | None:
-        return self.find(picture.name) if picture.data is None else io.BytesIO(picture.data)
+        if picture.data is None:
+            return self.find(picture.name)
+        return io.BytesIO(picture.data) if picture.data else None
 
     def texture(self, picture: Picture, wraps: Wraps = REPEATING) -> int:
         """The index of the opaque texture that shows a picture; NO_TEXTURE if it is missing."""

@@ -54,7 +54,7 @@ def read_fbx(data: bytes, resources: Resources) -> list[Polygons]:
     shapes: dict[tuple[int, ...], Polygons] = {}
     parts = Parts()
     for node in _elements(scene.nodes):
-        if node.mesh is None or not _is_shown(node):
+        if node.mesh is None or not _is_shown(node, by_blender):
             continue
         slots = [material.typed_id for material in _elements(node.materials)]
         key = (node.mesh.typed_id, *slots)
@@ -72,8 +72,10 @@ def _elements(values: Any) -> list[Any]:
     return elements
 
 
-def _is_shown(node: Any) -> bool:
+def _is_shown(node: Any, by_blender: bool) -> bool:
     """Of the levels of detail in a group, only the first, which is the finest, is shown."""
+    if by_blender:  # There, the children of a hidden object still show, as a mesh does under its hidden skeleton.
+        return node.visible
     while node.parent is not None:
         is_level = node.parent.attrib_type == ufbx.ElementType.LOD_GROUP
         if not node.visible or (is_level and _elements(node.parent.children)[0].typed_id != node.typed_id):

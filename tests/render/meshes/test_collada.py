@@ -96,6 +96,11 @@ def test_instances_unit_and_up_axis(tmp_path):
     assert (mesh.unit_mm, mesh.up_axis) == (25.4, "z")
 
 
+def test_a_model_far_from_the_origin_keeps_its_shape(tmp_path):
+    mesh = load(tmp_path, "a.dae", dae(geometry(BOX_CORNERS / 10 + (5e5, 6e6, 100), BOX_QUADS)))
+    assert mesh.face_areas.sum() == pytest.approx(0.22)
+
+
 @pytest.mark.parametrize("newer", [False, True])
 def test_a_texture_is_found_beside_the_file_or_in_the_archive(tmp_path, newer):
     text = dae(shader=f"<diffuse>{TEXTURE}</diffuse>", newer=newer)

@@ -9,6 +9,7 @@ from collada import controller, scene
 
 from render.meshes.formats.collada.document import Document
 from render.meshes.formats.collada.materials import read_material
+from render.meshes.formats.text import numbers
 from render.meshes.materials import Material, paint, with_vertex_colours
 from render.meshes.mesh import Axis
 from render.meshes.polygons import Parts, Polygons, UnreadableError, check_placement_count, join, take, transformed
@@ -42,6 +43,7 @@ class _Scene:
         self.resources = resources
         self.file = document.geometry()
         self._primitives = cache(self._read_primitives)
+        self._positions = cache(_positions)
 
     def parts(self) -> list[Polygons]:
         visual_scene = self.file.scene or next(iter(self.file.scenes), None)
@@ -92,14 +94,14 @@ class _Scene:
         instances = [] if binding is None else self.document.bindings[int(binding)].iter("instance_material")
         materials = {each.get("symbol"): read_material(self.document, each) for each in instances}
         only_one = next(iter(materials.values())) if len(materials) == 1 else None
-        return [self._polygons(each, materials.get(each.material, only_one)) for each in geometry.primitives]
+        return [self._polygons(geometry, each, materials.get(each.material, only_one)) for each in geometry.primitives]
 
-    def _polygons(self, primitive: Any, material: Material | None) -> Polygons:
+    def _polygons(self, geometry: Any, primitive: Any, material: Material | None) -> Polygons:
         index = primitive.index.reshape(-1, primitive.nindices)
         sizes = getattr(primitive, "vcounts", np.full(len(index) // 3, 3))
         if sizes.sum() != len(index):
             raise UnreadableError("its faces do not have as many corners as they announce")
-        part = Polygons(primitive.vertex.astype(np.float64), primitive.vertex_index.ravel(), sizes)
+        part = Polygons(self._positions(geometry), primitive.vertex_index.ravel(), sizes)
 
         def at_corners(semantic: str, wanted_set: str = "") -> np.ndarray | None:
             inputs = [(name, offset, source) for offset, _, _, name, source in primitive.sources.get(semantic, [])]
@@ -131,9 +133,10 @@ def _flattened(roots: list[Any]) -> list[_Placed]:
 
 
 def _positions(geometry: Any) -> np.ndarray:
-    """A morph's targets may have no faces of their own."""
+    """They are read again, as pycollada's single precision is too coarse for a model far from the origin."""
     vertices = next(each for each in geometry.sourceById.values() if isinstance(each, dict))
-    return vertices["POSITION"].data.astype(np.float64)
+    source = vertices["POSITION"]
+    return numbers(source.xmlnode.findtext("{*}float_array")).reshape(len(source.data), -1)
 
 
 def _morphed(morph: Any) -> np.ndarray:

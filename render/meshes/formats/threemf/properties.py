@@ -102,6 +102,8 @@ class Properties:
             return above if above.picture else below
         under, over = to_linear(below.colours[..., :3]), to_linear(above.colours[..., :3])
         if above.picture and not multiplies:
+            if np.ptp(under, axis=(0, 1)).any():
+                self.resources.notes.append("lays a texture over several colours. Their mean shows through it.")
             above.backing = tuple(to_srgb(under.mean((0, 1))))
             return above
         alpha = above.colours[..., 3:]
