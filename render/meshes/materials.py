@@ -154,7 +154,7 @@ def _with_one_placement(material: Material, resources: Resources) -> tuple[Mater
     for name, each in maps.items():
         if each and placement and replace(each.placement, wraps=placement.wraps) != placement:
             resources.notes.append(
-                f"lays {each.picture.name} otherwise than its material's other maps. It is not used."
+                f"gives {each.picture.name} other UVs than its material's other maps. It is left out."
             )
             if name == "opacity_map":
                 material = replace(material, opacity_map=None)

@@ -299,3 +299,11 @@ def test_instances_past_the_limit_are_refused_before_they_are_made(tmp_path):
     file["nodes"][0]["extensions"] = {"EXT_mesh_gpu_instancing": {"attributes": {"TRANSLATION": zeros}}}
     with pytest.raises(PosewrightError, match="over 10,000,000 faces"):
         file.read(tmp_path)
+
+
+def test_a_map_with_other_uvs_than_the_colours_is_named_and_left_out(tmp_path, capsys):
+    file = Gltf(RED_ABOVE_BLUE, png([GREEN]))
+    glow = {"emissiveFactor": [1, 1, 1], "emissiveTexture": {"index": 1, "texCoord": 1}}
+    file.square(TEXTURED | glow, TEXCOORD_1=file.accessor(1 - SQUARE_UV))
+    assert above_and_below(file.read(tmp_path)) == (RED, BLUE)
+    assert "image 1 other UVs" in " ".join(capsys.readouterr().err.split())
