@@ -177,7 +177,7 @@ class ExportConfig(Config):
 
 @dataclass
 class ReconstructConfig(DeviceOptions):
-    """Draw reconstructions, a sweep of each capsule dimension, and a turntable animation."""
+    """Draw reconstructions, a sweep of each capsule dimension, the classes, the routing and a turntable animation."""
 
     run: Path
     """The folder that training wrote."""

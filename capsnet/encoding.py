@@ -59,6 +59,8 @@ class Routing:
     """(n, passes, classes, rows, columns, types). Each primary capsule's sum to 1 over the classes."""
     capsules: np.ndarray
     """(n, classes, 16)"""
+    centres: np.ndarray
+    """The middle of what each row, or each column, of the grid sees, as a share of the input's side."""
 
     @property
     def votes(self) -> np.ndarray:

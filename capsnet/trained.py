@@ -26,6 +26,7 @@ from posecore.io.console import say
 from posecore.io.files import asset
 from posecore.runs import DESCRIPTION, MESHES, WEIGHTS, Run
 from posecore.training.checkpoints import load_weights
+from render.dataset.sweeps import yaw_and_pitch
 from render.models.object_model import StoredModel, stored_models
 
 BATCH = 250
@@ -79,12 +80,15 @@ class TrainedCapsNet:
         )
         return self.run.manifest.of_kind(ObjectManifest, self.run.folder)
 
-    @property
+    @cached_property
     def class_names(self) -> list[str]:
         manifest = self.run.manifest
-        if isinstance(manifest, ObjectManifest) and len(manifest.models) > 1:
+        if not isinstance(manifest, ObjectManifest):
+            return [str(label) for label in range(self.settings.architecture.classes)]
+        if manifest.regions is None:
             return [model.name for model in manifest.models]
-        return [str(label) for label in range(self.settings.architecture.classes)]
+        angles = np.rint(yaw_and_pitch(np.array(manifest.regions), manifest.settings.sweep.up)).astype(int).T
+        return [f"{label}: yaw {yaw}°, pitch {pitch}°" for label, (yaw, pitch) in enumerate(angles)]
 
     @property
     def camera(self) -> Camera:
@@ -235,4 +239,5 @@ class TrainedCapsNet:
             primary=network.on_grid(primary.movedim(-1, 0)).movedim(1, -1).cpu().numpy(),
             couplings=network.on_grid(couplings).cpu().numpy(),
             capsules=routed.capsules.movedim(-1, 0).cpu().numpy(),
+            centres=np.array(network.architecture.grid_centres) / network.architecture.image_size,
         )

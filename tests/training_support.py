@@ -1,8 +1,12 @@
 """What the tests of training share."""
 
+import numpy as np
+from PIL import Image
+
 from capsnet import TrainConfig
 from capsnet.choosing import choose_settings
 from capsnet.commands.train import build_objective
+from posecore.drawing.mosaics import GUTTER_GREY
 from posecore.runs import Run
 from posecore.training.checkpoints import load_tensors
 
@@ -12,6 +16,15 @@ TINY_FLAGS = [word for key, value in TINY.items() for word in (f"--{key.replace(
 
 def objective_for(store, **options):
     return build_objective(choose_settings(TrainConfig(**options), store), store)
+
+
+def table_in(path):
+    """The tiles of a picture that `reconstruct` drew, without the labels around them."""
+    with Image.open(path) as picture:
+        pixels = np.asarray(picture.convert("RGB"), float)
+    gutter = (pixels == GUTTER_GREY).all(-1)
+    rows, columns = np.flatnonzero(gutter.mean(1) > 0.5), np.flatnonzero(gutter.mean(0) > 0.5)
+    return pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
 
 
 def weights(folder):

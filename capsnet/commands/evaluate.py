@@ -7,8 +7,8 @@ import numpy as np
 
 from capsnet.commands.held_out import clean_images, default_folder, encode_test_images, open_data, true_poses
 from capsnet.config import EvaluateConfig
+from capsnet.drawing.plots import draw_confusion, draw_curves, draw_errors
 from capsnet.encoding import PoseEncoding
-from capsnet.plots import draw_confusion, draw_curves, draw_errors
 from capsnet.trained import BATCH, TrainedCapsNet
 from objectpose.bop.dataset import BopSet, is_bop
 from objectpose.scores import Scores
@@ -26,6 +26,7 @@ from render.dataset.sweeps import yaw_and_pitch
 
 PICTURES = CURVES, CONFUSION, ERRORS = "curves.png", "confusion.png", "errors.png"
 BOP_LEAST_VISIBLE = 0.1
+BUNDLED_TEST_IMAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,25 @@ def _answers(trained: TrainedCapsNet, store: Store, refine: bool) -> _Answers:
     return _Answers(np.concatenate(labels), np.concatenate(squared_errors), RigidPose.join(poses) if poses else None)
 
 
+def _model_scores(
+    answers: _Answers, rotation_deg: np.ndarray, scale_error: np.ndarray, labels: np.ndarray, model: int
+) -> Json:
+    own = labels == model
+    scores = Scores.of_poses(rotation_deg[own], scale_error[own])
+    return asdict(_with_classes(scores, answers.label[own] == model, answers.squared_error[own]))
+
+
+def _with_classes(scores: Scores, right_class: np.ndarray, squared_error: np.ndarray) -> Scores:
+    return replace(
+        scores, class_accuracy=float(right_class.mean()), reconstruction_psnr_db=psnr_db(float(squared_error.mean()))
+    )
+
+
 def report_on(trained: TrainedCapsNet, store: Store, out: Path, *, refine: bool = False) -> Json:
     """Measure, and write the pictures and then the scores into `out`."""
     answers, labels = _answers(trained, store, refine), store.split("test")["label"][:]
-    scores, more = Scores(len(labels)), {}
+    scores = Scores(len(labels))
+    more: Json = {}
     if answers.poses is not None:
         own, data, truth = trained.manifest, store.manifest_of(ObjectManifest), true_poses(store, slice(None))
         rotation_deg = own.rotation_errors_deg(answers.poses.rotation, truth.rotation, labels)
@@ -79,16 +95,17 @@ def report_on(trained: TrainedCapsNet, store: Store, out: Path, *, refine: bool 
             labels = region_of(truth.view_direction, np.array(own.regions), own.models[0].symmetry)
         yaw, pitch = yaw_and_pitch(truth.view_direction, data.settings.sweep.up)
         draw_errors(rotation_deg, scale_error, yaw, pitch, store.split("test")["scale"][:], out / ERRORS)
+        if len(own.models) > 1:
+            more["models"] = {
+                model.name: _model_scores(answers, rotation_deg, scale_error, labels, index)
+                for index, model in enumerate(own.models)
+                if (labels == index).any()
+            }
         if trained.settings.box_crop:
             more["boxes_given"] = True
     draw_curves(trained.run.metrics(), out / CURVES)
     draw_confusion(labels, answers.label, trained.class_names, out / CONFUSION)
-    scores = replace(
-        scores,
-        class_accuracy=float(np.mean(labels == answers.label)),
-        reconstruction_psnr_db=psnr_db(float(answers.squared_error.mean())),
-    )
-    result = asdict(scores) | more
+    result = asdict(_with_classes(scores, labels == answers.label, answers.squared_error)) | more
     write_json(out / SCORES, result)
     return result
 
@@ -124,11 +141,11 @@ def evaluate(config: EvaluateConfig) -> Json:
     if config.data and is_bop(Path(config.data)):
         return _evaluate_on_bop(config, BopSet(Path(config.data), config.sensor))
     trained = TrainedCapsNet(config.run, config.device)
-    store = open_data(trained, config.data)
     require(
         config.object is None and config.min_visible is None and config.sensor is None,
         "--object, --min-visible and --sensor are only for BOP data.",
     )
-    default = default_folder(trained, store) / ("refined" if config.refine else "")
-    with results_folder(config, [SCORES, *PICTURES], default) as results:
-        return report_on(trained, store, results.stage, refine=config.refine) | {"pictures": str(results.folder)}
+    with open_data(trained, config.data, BUNDLED_TEST_IMAGES) as store:
+        default = default_folder(trained, store, config.data) / ("refined" if config.refine else "")
+        with results_folder(config, [SCORES, *PICTURES], default) as results:
+            return report_on(trained, store, results.stage, refine=config.refine) | {"pictures": str(results.folder)}

@@ -1,5 +1,8 @@
 """The test images that a run is scored and drawn on."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +16,7 @@ from posecore.errors import require
 from posecore.geometry.pose import RigidPose
 from posecore.io.files import asset
 from render.config import RenderConfig
-
-BUNDLED_IMAGES = 7000
+from render.dataset.sweeps import TEST_SHARE
 
 
 def true_poses(store: Store, rows: slice) -> RigidPose:
@@ -38,19 +40,26 @@ def clean_images(trained: TrainedCapsNet, store: Store, rows: slice) -> np.ndarr
     return split[CLEAN][rows] if trained.settings.clean_target and CLEAN in split else None
 
 
-def _rendered_again(trained: TrainedCapsNet) -> Store:
-    """The bundled run comes without its data set, so a little of it is made."""
-    from render.commands.render import render_dataset
+@contextmanager
+def open_data(trained: TrainedCapsNet, folder: Path | None, test_images: int) -> Iterator[Store]:
+    """The run's own data set, or another whose labels mean the same.
 
-    folder, mesh = trained.results_home / "data", str(asset(f"{BUNDLED_RUN}.ply"))
-    render_dataset(RenderConfig((mesh,), folder, BUNDLED_IMAGES, color=True, randomize=True, shard="0/1"))
-    return Store(folder)
+    The bundled run comes without its data set, so `test_images` are rendered for it, and deleted afterwards.
+    """
+    if folder is not None:
+        yield _other_data(trained, folder)
+    elif trained.results_home == trained.run.folder:
+        yield trained.run.training_data()
+    else:
+        from render.commands.render import render_dataset
+
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            mesh, count = str(asset(f"{BUNDLED_RUN}.ply")), TEST_SHARE * test_images
+            render_dataset(RenderConfig((mesh,), Path(scratch), count, color=True, randomize=True, shard="0/1"))
+            yield Store(scratch)
 
 
-def open_data(trained: TrainedCapsNet, folder: Path | None) -> Store:
-    """The run's own data set, or another whose labels mean the same."""
-    if folder is None:
-        return _rendered_again(trained) if trained.results_home != trained.run.folder else trained.run.training_data()
+def _other_data(trained: TrainedCapsNet, folder: Path) -> Store:
     store = open_data_set(folder)
     theirs, own = store.manifest, trained.run.manifest
     if isinstance(theirs, ObjectManifest) and isinstance(own, ObjectManifest):
@@ -74,9 +83,9 @@ def open_data(trained: TrainedCapsNet, folder: Path | None) -> Store:
     return store
 
 
-def default_folder(trained: TrainedCapsNet, store: Store) -> Path:
+def default_folder(trained: TrainedCapsNet, store: Store, given: Path | None) -> Path:
     """Results on another data set do not take the place of the run's own."""
     identity = store.manifest.identity
-    if identity == trained.settings.data:
+    if given is None or identity == trained.settings.data:
         return trained.results_home
     return trained.results_home / f"on-{store.folder.resolve().name}-{identity[:6]}"

@@ -19,7 +19,7 @@ from posecore.geometry.camera import Camera
 
 SOURCE_ZOOM = 3
 """Images are first reduced to this many times the network's size."""
-KEPT_SHARE = 0.997
+KEPT_SHARE = 0.9993
 """Of the object's pixels over a data set, the frames hold this share."""
 REACH_LIMITS = 1.5, 4.0
 

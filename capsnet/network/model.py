@@ -51,6 +51,13 @@ class Architecture:
         return stage_sides(self.image_size)[-1]
 
     @property
+    def grid_centres(self) -> list[float]:
+        """The middle of what each row of primary capsules sees, in pixels from the top edge."""
+        if self.body == "paper":
+            return [2 * row + KERNEL - 0.5 for row in range(self.grid)]
+        return [2 ** len(stage_sides(self.image_size)) * row + 0.5 for row in range(self.grid)]
+
+    @property
     def primary_capsules(self) -> int:
         return self.grid**2 * self.primary_channels // PRIMARY_WIDTH
 

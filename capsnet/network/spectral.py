@@ -5,6 +5,9 @@ its input. On an n x n phase, the convolution theorem turns that into one produc
 takes three real ones and conjugate frequencies repeat each other, so 28-pixel images need 148 matrix products of
 1024 x 256 where the direct method needs the equal of 729. Every transform is a small real matrix, so it all runs
 in bfloat16 and autograd supplies the gradients.
+
+Frequencies evaluate a polynomial at complex points. At real points (Toom-Cook, or Winograd's way) each costs one
+product, 100 in all, but rounding errors grow five hundredfold. Single precision can afford that.
 """
 
 from functools import cache, partial
@@ -20,10 +23,12 @@ KERNEL = 9
 PHASE_KERNEL = (KERNEL + 1) // 2
 LEAST_BATCH, LARGEST_SIZE = 24, 48
 """Transforming the kernel never pays for fewer images, and the dense bases grow with the size's fourth power."""
+MOST_REAL_POINTS = 10
+"""On a side. The error is then 3e-5 of the result, and each further point triples it."""
 
 
 @cache
-def convolution_bases(side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def fourier_bases(side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Matrices A, B, C with `C @ ((A @ x) * (B @ w))` the valid correlation of x (side²) with w (5²)."""
 
     def waves(frequency: tuple[int, int], extent: int) -> np.ndarray:
@@ -48,10 +53,26 @@ def convolution_bases(side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return to_input, to_kernel, np.ascontiguousarray(to_output.T)
 
 
+def real_point_bases(side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same as `fourier_bases`, with side² products."""
+    angles = np.pi * np.arange(side)[:, None] / side  # The points are their tangents, which spreads them best.
+
+    def evaluation(coefficients: int) -> np.ndarray:
+        powers = np.arange(coefficients)
+        return np.sin(angles) ** powers * np.cos(angles) ** powers[::-1]
+
+    to_input = np.linalg.inv(evaluation(side)).T
+    to_kernel, to_output = evaluation(PHASE_KERNEL), evaluation(side - PHASE_KERNEL + 1).T
+    return np.kron(to_input, to_input), np.kron(to_kernel, to_kernel), np.kron(to_output, to_output)
+
+
 @cache
 @torch.inference_mode(False)
 def _bases_on(side: int, device: torch.device, dtype: torch.dtype) -> list[Tensor]:
-    return [torch.tensor(basis, device=device, dtype=dtype) for basis in convolution_bases(side)]
+    # A GPU may multiply single precision with ten bits (TF32).
+    precise = device.type == "cpu" and dtype in (torch.float32, torch.float64)
+    bases = real_point_bases(side) if precise and side <= MOST_REAL_POINTS else fourier_bases(side)
+    return [torch.tensor(basis, device=device, dtype=dtype) for basis in bases]
 
 
 def spectral_convolutions(images: Tensor, first: Tensor, first_bias: Tensor, second: Tensor) -> Tensor:

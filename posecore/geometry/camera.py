@@ -53,8 +53,12 @@ class Camera:
 
     def enlarged(self, factor: int) -> "Camera":
         """The same view with `factor` times as many pixels in each direction."""
-        cx, cy = (factor * (each + 0.5) - 0.5 for each in (self.cx, self.cy))
-        return Camera(factor * self.width, factor * self.height, factor * self.fx, factor * self.fy, cx, cy)
+        return self.resized(factor * self.width, factor * self.height)
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The same view in an image of another size."""
+        x, y = width / self.width, height / self.height
+        return Camera(width, height, x * self.fx, y * self.fy, x * (self.cx + 0.5) - 0.5, y * (self.cy + 0.5) - 0.5)
 
     @property
     def intrinsics(self) -> Intrinsics:

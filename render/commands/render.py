@@ -100,7 +100,7 @@ def _prepare(
         )
         if earlier := matching_manifest(folder, settings, overwrite=config.overwrite):
             return earlier.of_kind(ObjectManifest, folder)
-        fields = sample_fields(camera, config.color, config.layers)
+        fields = sample_fields(settings)
         require_space(folder, fields, settings.count // layout.shards)
 
         calls: list[Callable[[], Any]] = []

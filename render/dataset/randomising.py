@@ -72,6 +72,14 @@ class Randomiser:
         return Variation(lighting, occluders, Effects(self._backgrounds, _effects(dice, self._pictures)))
 
 
+def headlight(count: int) -> np.ndarray:
+    """White light from the camera, on a matt surface of its own colour."""
+    lighting = np.zeros((count, 6, 4))
+    lighting[:, 0] = 0, 0, -1, 1
+    lighting[:, 1, :3], lighting[:, 4, :3], lighting[:, 5, :3] = 0.8, 0.2, 1
+    return lighting
+
+
 def sample_lighting(count: int) -> np.ndarray:
     return _lighting(_Dice(random_numbers(0, "probe", range(count))))
 

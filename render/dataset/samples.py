@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.data.manifest import SPLITS, Field, ObjectManifest
+from posecore.data.manifest import CLEAN, SPLITS, Field, ObjectManifest, ObjectSettings
 from posecore.data.writer import SOURCE
 from posecore.geometry.camera import Camera
 from posecore.geometry.pose import RigidPose
@@ -22,8 +22,17 @@ from render.gl.rasteriser import Rasteriser
 from render.meshes.surface import surface_of
 from render.models.object_model import stored_models
 
+CLEAN_SIDE = 36
+"""The longer side of the `clean` field. The decoder that learns from it draws 24 pixels of a crop."""
 
-def sample_fields(camera: Camera, colour: bool, layers: tuple[str, ...]) -> dict[str, Field]:
+
+def clean_camera(camera: Camera) -> Camera:
+    factor = min(1, CLEAN_SIDE / max(camera.width, camera.height))
+    return camera.resized(max(1, round(factor * camera.width)), max(1, round(factor * camera.height)))
+
+
+def sample_fields(settings: ObjectSettings) -> dict[str, Field]:
+    camera, colour, layers = settings.camera, settings.color, settings.layers
     extent = camera.height, camera.width
     fields: dict[str, tuple[type, tuple[int, ...]]] = {
         "image": (np.uint8, (*extent, 3) if colour else extent),
@@ -33,6 +42,9 @@ def sample_fields(camera: Camera, colour: bool, layers: tuple[str, ...]) -> dict
         "scale": (np.float32, ()),
         "centre_px": (np.float32, (2,)),
     }
+    if settings.randomize:
+        small = clean_camera(camera)
+        fields[CLEAN] = np.uint8, (small.height, small.width, 3) if colour else (small.height, small.width)
     fields |= {name: (LAYER_TYPES[name][0], extent + LAYER_TYPES[name][1]) for name in layers}
     return {name: Field(np.dtype(dtype).name, shape) for name, (dtype, shape) in fields.items()}
 
@@ -67,6 +79,10 @@ class Sampler:
         return Painter(
             rasteriser, lambda: surface_of(model.mesh), stored_plan(model), self._manifest.models[index].radius
         )
+
+    @cached_property
+    def _clean_rasteriser(self) -> Rasteriser:
+        return Rasteriser(self.context, clean_camera(self.camera))
 
     @cached_property
     def _randomiser(self) -> Randomiser:
@@ -116,6 +132,8 @@ class Sampler:
             painter = self.painters[each.model]
             values = self._labels(each) | painter.layers(each.poses, self._settings.layers, each.variation)
             values["image"] = painter.images(each.poses, self._settings.color, each.variation)
+            if CLEAN in arrays:
+                values[CLEAN] = painter.clean_images(each.poses, self._settings.color, self._clean_rasteriser)
             for name, array in arrays.items():
                 array[each.positions] = values[name]
         return arrays

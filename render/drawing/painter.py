@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from posecore.geometry.pose import RigidPose
-from render.dataset.randomising import Variation
+from render.dataset.randomising import Variation, headlight
 from render.drawing.fidelity import Plan
 from render.gl.rasteriser import Drawing, LoadedSurface, Rasteriser
 from render.meshes.surface import Surface
 
+CLEAN_SAMPLES = 2
 LAYER_TYPES = {"depth": (np.float32, ()), "mask": (np.bool_, ()), "normals": (np.float16, (3,))}
 
 
@@ -34,6 +35,11 @@ class Painter:
             return self._rasteriser.images([Drawing(surface, poses.matrix, cull=plan.cull)], plan.samples, colour)
         drawings = [Drawing(surface, poses.matrix, variation.lighting, cull=plan.cull), *variation.occluders]
         return self._rasteriser.images(drawings, plan.samples, colour, variation.effects)
+
+    def clean_images(self, poses: RigidPose, colour: bool, rasteriser: Rasteriser) -> np.ndarray:
+        """The model alone through another camera. It is lit from there, so an image that is turned stays true."""
+        drawing = Drawing(self._planned, poses.matrix, headlight(len(poses)), cull=self.plan.cull)
+        return rasteriser.images([drawing], CLEAN_SAMPLES, colour)
 
     def layers(
         self, poses: RigidPose, names: Sequence[str], variation: Variation | None = None

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from capsnet import Architecture, CapsNet
 from capsnet.learning.losses import margin_loss, reconstruction_loss, rotation_loss
-from capsnet.network.routing import route, squash
+from capsnet.network.routing import route, route_passes, squash
 from capsnet.network.spectral import direct_convolutions, spectral_convolutions
 from posecore.data.loader import Loader
 from posecore.geometry.rotations import rotation_about
@@ -88,6 +88,25 @@ def test_the_frequency_domain_equals_the_convolution_at_any_size(size, colours, 
     shapes = (batch, colours, size, size), (9, 9, colours, 4), (4,), (9, 9, 4, 5)
     arguments = [torch.randn(shape, dtype=torch.float64) for shape in shapes]
     torch.testing.assert_close(spectral_convolutions(*arguments), direct_convolutions(*arguments))
+
+
+@pytest.mark.parametrize("size", [17, 28, 29, 32])
+def test_single_precision_keeps_four_digits(size):
+    torch.manual_seed(size)
+    exact = [torch.randn(shape).double() for shape in ((3, 1, size, size), (9, 9, 1, 32), (32,), (9, 9, 32, 8))]
+    wanted = direct_convolutions(*exact)
+    assert (spectral_convolutions(*(each.float() for each in exact)) - wanted).norm() < 1e-4 * wanted.norm()
+
+
+def test_constant_couplings_give_the_same_capsules_and_the_gradient_of_the_last_pass():
+    torch.manual_seed(0)
+    u, weights = torch.randn(20, 8, requires_grad=True), torch.randn(20, 4, 16, 8, requires_grad=True)
+    routed = route_passes(u.T[..., None].contiguous(), weights.permute(1, 3, 0, 2).contiguous(), 3, False)
+    torch.testing.assert_close(routed.capsules[..., 0], plain_routing(u, weights, 3))
+    assert not routed.couplings[-1].requires_grad
+    last = plain_squash(torch.einsum("ji,ijed,id->je", routed.couplings[-1][:, 0, :, 0], weights, u))
+    got, wanted = (torch.autograd.grad(each.sum(), (u, weights)) for each in (routed.capsules, last))
+    torch.testing.assert_close(got, wanted)
 
 
 def test_bfloat16_stays_close_in_values_and_gradients():

@@ -36,7 +36,12 @@ def test_idx_files_train_the_papers_classifier(idx, bracket_data, capsys):
     assert not TrainedCapsNet("runs/digits").network.head
     on_renders = run_json(capsys, "evaluate", "--run", "runs/digits", "--data", bracket_data.folder)
     assert on_renders["class_accuracy"] == scores["class_accuracy"]
-    assert set(run_json(capsys, "reconstruct", "--run", "runs/digits")) == {"reconstructions", "dimensions"}
+    assert set(run_json(capsys, "reconstruct", "--run", "runs/digits")) == {
+        "reconstructions",
+        "dimensions",
+        "classes",
+        "routing",
+    }
     assert "knows no poses" in refusal(capsys, "predict", "--run", "runs/digits", "runs/digits/curves.png")
     assert "no poses" in refusal(capsys, "train-capsnet", "--data", idx, "--preset", "deep")
     assert run_json(capsys, "export", "--run", "runs/digits", "--format", "onnx")["outputs"] == ["lengths", "capsules"]

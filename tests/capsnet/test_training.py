@@ -17,7 +17,7 @@ from posecore.runs import Run
 from posecore.training.checkpoints import load_tensors
 from posecore.training.trainer import Trainer
 from support import children, is_alive, linux_only, refusal, render, run_json, start, wait_for, write_obj
-from training_support import TINY, TINY_FLAGS, log_of, weights
+from training_support import TINY, TINY_FLAGS, log_of, table_in, weights
 
 
 def test_training_learns_poses(plain_run):
@@ -46,14 +46,14 @@ def test_the_scores_are_those_of_the_estimates(plain_run, bracket_data, capsys):
     assert np.median(relative) < 0.12
 
 
-def test_reconstruct_draws_three_pictures(plain_run, tmp_path):
+def test_reconstruct_draws_its_pictures(plain_run, tmp_path):
     paths = reconstruct(ReconstructConfig(plain_run[0], tmp_path / "pictures"))
+    assert set(paths) == {"reconstructions", "dimensions", "classes", "routing", "turntable"}
     with Image.open(paths["turntable"]) as animation:
         assert animation.n_frames == 72
-    with Image.open(paths["dimensions"]) as sweep:
-        assert sweep.size == (11 * 58 + 2, 16 * 58 + 2)
-    with Image.open(paths["reconstructions"]) as sheet:
-        top, under = (np.asarray(sheet, float)[y : y + 84] for y in (2, 88))
+    assert table_in(paths["dimensions"]).shape[:2] == (16 * 58 + 2, 11 * 58 + 2)
+    assert table_in(paths["classes"]).shape[:2] == (2 * 86 + 2, 10 * 86 + 2)
+    top, under = (table_in(paths["reconstructions"])[y : y + 84] for y in (2, 88))
     assert 0.7 < np.corrcoef(top.ravel(), under.ravel())[0, 1] < 1
 
 
