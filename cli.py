@@ -26,12 +26,15 @@ COMMANDS = {
     "doctor": ("render", "DoctorConfig", "doctor", "Check OpenGL and the devices"),
 }
 LONG_JOBS = ("demo", "train-capsnet", "evaluate", "train-handpose")
+CONTINUED = ("demo", "render", "train-capsnet", "render-hands", "train-handpose")
+"""These save their progress. The others put their results in place only at the end."""
 USAGE = "\n".join(
     [
         "usage: posewright COMMAND [OPTIONS] [--json]\n",
         "Turn a 3D model into a trained pose estimator.\n",
         *(f"  {name:16}{entry[-1]}" for name, entry in COMMANDS.items()),
         "\nCOMMAND --help lists the options. With --json, standard output is one JSON value.",
+        "--version gives the release.",
     ]
 )
 
@@ -77,7 +80,7 @@ def _dispatch(name: str, *options: str) -> int:
     if name in ("-h", "--help"):
         print(USAGE)
         return 0
-    if name not in COMMANDS:
+    if name not in (*COMMANDS, "--version"):
         print(f"error: There is no command {name!r}. Choose from: {', '.join(COMMANDS)}.", file=sys.stderr)
         return 2
 
@@ -86,10 +89,26 @@ def _dispatch(name: str, *options: str) -> int:
         print(f"error: This Python has no {missing[0]}. {remedy}", file=sys.stderr)
         return 2
 
+    if name == "--version":
+        from importlib.metadata import version
+
+        print(f"posewright {version('posewright')}")
+        return 0
+    try:
+        return _run(name, options)
+    except KeyboardInterrupt:
+        remedy = "Run the same command again to continue." if name in CONTINUED else "Run it again to start over."
+        print(f"Interrupted. {remedy}", file=sys.stderr)
+        return 130
+
+
+def _run(name: str, options: Sequence[str]) -> int:
     import tyro
 
+    from posecore.arguments import arranged
     from posecore.compute.memory import keep_freed_memory
     from posecore.errors import PosewrightError, explained_os_errors
+    from posecore.io.console import printable, say
 
     package_name, config_name, function_name, _ = COMMANDS[name]
     package = importlib.import_module(package_name)
@@ -98,21 +117,19 @@ def _dispatch(name: str, *options: str) -> int:
         parsed: Any = tyro.cli(
             _without_empty_defaults(config_class),
             prog=f"posewright {name}",
-            args=[option for option in options if option != "--json"],
+            args=arranged([option for option in options if option != "--json"], config_class),
             config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
         )
         keep_freed_memory(everything=name in LONG_JOBS)
         with explained_os_errors():
             result = getattr(package, function_name)(config_class(**vars(parsed)))
     except PosewrightError as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         return 2
-    except KeyboardInterrupt:
-        print("Interrupted. Run the same command again to continue.", file=sys.stderr)
-        return 130
     if result:  # Under torchrun, only the first process has one.
         entries = result if isinstance(result, list) else [result]
-        print(json.dumps(result) if "--json" in options else "\n".join(line for e in entries for line in _lines(e)))
+        text = json.dumps(result) if "--json" in options else "\n".join(line for e in entries for line in _lines(e))
+        print(printable(text, sys.stdout.encoding))
     return 2 if isinstance(result, dict) and result.get("problems") else 0
 
 

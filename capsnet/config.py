@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from tyro.conf import Positional, UseAppendAction, arg
 
-from posecore.config import Config, DeviceOptions, TrainingOptions, as_tuple
+from posecore.config import Config, DeviceOptions, TrainingOptions, as_tuple, check_bits
 from posecore.errors import require
 
 SMALLEST_IMAGE, LARGEST_IMAGE = 17, 128
@@ -135,6 +135,8 @@ class PredictConfig(DeviceOptions):
     """Which of the run's models the object is. Default: the network decides."""
     no_overlay: bool = False
     """Write only poses.json."""
+    bits: Annotated[int | None, arg(metavar="N")] = field(default=None, kw_only=True)
+    """The camera's bit depth, for 16-bit files that do not state it. Default: the fewest that hold the pictures."""
     out: Path | None = None
     """The folder for poses and pictures. Default: a new one under predictions/."""
     overwrite: bool = False
@@ -148,6 +150,7 @@ class PredictConfig(DeviceOptions):
             boxes = (boxes,)
         self.box = tuple(map(checked_box, boxes))
         require(self.images, "Give at least one picture or folder.")
+        check_bits(self.bits)
 
 
 @dataclass(kw_only=True)

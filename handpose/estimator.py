@@ -1,7 +1,7 @@
 """Depth frame in, joints out."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from handpose.skeletons import SKELETONS
 from posecore.compute.devices import choose_device, compute_dtype, without_tf32
 from posecore.errors import require
 from posecore.geometry.camera import Camera
+from posecore.io.depth import read_depth as read_depth  # The package offers it beside the estimator.
 from posecore.io.files import asset
 from posecore.runs import WEIGHTS, Run
 from posecore.training.checkpoints import load_weights
@@ -48,6 +49,8 @@ class Hand:
     """(points, joints)"""
     vectors: np.ndarray | None = None
     """(points, joints, 3)"""
+    doubt: str | None = None
+    """Why the intrinsics may not be this frame's."""
 
 
 def build_network(settings: HandRunSettings) -> HandNetwork:
@@ -105,11 +108,15 @@ class HandEstimator:
         insist: bool = False,
         fields: bool = False,
     ) -> Hand:
-        """Find one hand in `depth` (height, width), where 0 and NaN are no reading. `intrinsics` are fx, fy, cx, cy.
+        """Find one hand in `depth` (height, width), where 0 and NaN are no reading. `intrinsics` are FX FY CX CY,
+        or a 3x3 matrix.
 
         `insist` gives the best guess even for what does not look like a hand. `fields` adds the network's fields.
         """
         depth, camera = _checked(depth, intrinsics, unit_in_mm(depth_unit))
+        return replace(self._find(depth, camera, left, insist, fields), doubt=camera.doubt)
+
+    def _find(self, depth: np.ndarray, camera: Camera, left: bool, insist: bool, fields: bool) -> Hand:
         scene, small = shrink(depth, camera)
         readings = np.sort(scene[scene > 0])
         if not len(readings):
@@ -121,8 +128,9 @@ class HandEstimator:
         )
 
         def nothing(cause: str) -> Hand:
-            doubt = f" The nearest thing is {nearest:,.0f} mm away; if that is wrong, give --depth-unit."
-            return Hand(None, cause + doubt * (not USUAL_MM[0] <= nearest <= USUAL_MM[1]))
+            if not USUAL_MM[0] <= nearest <= USUAL_MM[1]:
+                cause += f" The nearest thing is {nearest:,.0f} mm away; if that is wrong, give --depth-unit."
+            return Hand(None, cause)
 
         centre, confidence = detect(self.detector, scene, small) if self.detector else (nearest_hand(scene, small), 1)
         if centre is None and insist:
@@ -142,17 +150,11 @@ class HandEstimator:
         if answer.heat is not None and answer.heat.item() < LEAST_HEAT[self.finder] and not insist:
             return nothing("No hand was found: nothing has the shape of one.")
         joints = (box.out_of(answer.joints.cpu())[0].numpy() * side).astype(float)
+        hand = Hand(joints, joints_px=camera.project(joints), points_mm=chosen * side)
         if not fields or answer.fields is None:
-            return Hand(joints, None, camera.project(joints), chosen * side)
+            return hand
         values = answer.fields[0].float().cpu().numpy()
-        return Hand(
-            joints,
-            None,
-            camera.project(joints),
-            chosen * side,
-            values[..., 0],
-            values[..., 1:] @ box.axes[0].numpy() * side,
-        )
+        return replace(hand, heat=values[..., 0], vectors=values[..., 1:] @ box.axes[0].numpy() * side)
 
 
 def _checked(depth: np.ndarray, intrinsics: ArrayLike, millimetres: float) -> tuple[np.ndarray, Camera]:

@@ -21,7 +21,7 @@ class Observation:
     camera_known: bool = True
     """If not, `camera` is a usual one, and distances mean nothing."""
     doubt: str | None = None
-    """Why the camera may be wrong, or is unknown."""
+    """Why the camera may be wrong or is unknown, or why the brightness may be wrong."""
 
     @classmethod
     def of(cls, image: Picture | Photograph, intrinsics: ArrayLike | None = None) -> "Observation":
@@ -30,6 +30,11 @@ class Observation:
         pixels, alpha = photograph.pixels, photograph.alpha
         if intrinsics is not None:
             camera = Camera.from_intrinsics(*pixels.size, intrinsics)
-            return cls(pixels, alpha, camera, doubt=camera.doubt)
+            return cls(pixels, alpha, camera, doubt=_joined(camera.doubt, photograph.bits_doubt))
         focal = photograph.focal_px or USUAL_FOCAL_LENGTH * math.hypot(*pixels.size)
-        return cls(pixels, alpha, Camera.with_focal(*pixels.size, focal), bool(photograph.focal_px), photograph.doubt)
+        doubt = _joined(photograph.doubt, photograph.bits_doubt)
+        return cls(pixels, alpha, Camera.with_focal(*pixels.size, focal), bool(photograph.focal_px), doubt)
+
+
+def _joined(*doubts: str | None) -> str | None:
+    return " ".join(filter(None, doubts)) or None

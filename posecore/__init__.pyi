@@ -4,3 +4,4 @@ from .data.store import Store as Store
 from .errors import PosewrightError as PosewrightError
 from .geometry.camera import Camera as Camera
 from .geometry.pose import RigidPose as RigidPose
+from .io.photographs import read_photograph as read_photograph

@@ -67,6 +67,10 @@ def check_seed(seed: int) -> None:
     require(0 <= seed < 2**63, "--seed is a whole number from 0.")
 
 
+def check_bits(bits: int | None) -> None:
+    require(bits is None or 8 <= bits <= 16, "--bits is from 8 to 16.")
+
+
 def check_workers(workers: int | None) -> None:
     require(workers is None or 1 <= workers <= 512, "--workers is from 1 to 512.")
 

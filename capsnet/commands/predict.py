@@ -10,14 +10,16 @@ from objectpose.observation import Observation
 from objectpose.overlay import overlay
 from objectpose.pose import Pose
 from posecore.drawing.mosaics import save_png
-from posecore.errors import PosewrightError, explained_os_errors
-from posecore.io.console import progress, say
+from posecore.errors import explained_os_errors
+from posecore.io.console import say
 from posecore.io.files import Json, write_json
-from posecore.io.input_files import distinct_stems, find_files
-from posecore.io.photographs import SUFFIXES
+from posecore.io.frames import Frame, Frames
+from posecore.io.input_files import find_files
+from posecore.io.photographs import SUFFIXES, SequenceBits, read_page
+from posecore.io.picture_files import PictureFile, open_picture
 from posecore.io.result_folders import results_folder
 
-POSES = "poses.json"
+POSES, OVERLAY = "poses.json", "{}-overlay.png"
 
 
 def _poses(estimator: PoseEstimator, observation: Observation, config: PredictConfig) -> tuple[list[Pose], list[str]]:
@@ -35,48 +37,39 @@ def _poses(estimator: PoseEstimator, observation: Observation, config: PredictCo
     return poses, reasons
 
 
-def _entry(estimator: PoseEstimator, observation: Observation, config: PredictConfig, overlay_path: Path) -> Json:
-    poses, reasons = _poses(estimator, observation, config)
+def _entry(observation: Observation, poses: list[Pose], reasons: list[str]) -> Json:
     entry: Json = max(poses, key=lambda pose: pose.confidence).to_json() if poses else {}
     entry["instances"] = [pose.to_json() for pose in poses]
     if reasons:
         entry["reason"] = " ".join(reasons)
     if observation.doubt:
         entry["doubt"] = observation.doubt
-    if poses and not config.no_overlay:
-        save_png(overlay(observation.pixels, poses), overlay_path)
-        entry["overlay"] = str(overlay_path)
     return entry
 
 
 @explained_os_errors()
 def predict(config: PredictConfig) -> list[Json]:
     """An entry for each image. Among several, one that cannot be used gets a reason, and the others go on."""
-    images, estimator = find_files(config.images, SUFFIXES, "pictures"), PoseEstimator(config.run, config.device)
+    frames = Frames(find_files(config.images, SUFFIXES, "pictures"), open_picture)
+    estimator = PoseEstimator(config.run, config.device)
     estimator.model_index(config.model)
-    entries: list[Json] = []
-    reasons = []
-    results = results_folder(config, [POSES], Path("predictions"), numbered=True, inputs=images)
-    with results as out, progress("Predicting", len(images), visible=len(images) > 1) as done:
-        for path, name in zip(images, distinct_stems(images), strict=True):
-            entry: Json = {"file": str(path), "rotation": None, "translation": None, "instances": []}
-            try:
-                entry |= _entry(
-                    estimator, Observation.of(path, config.intrinsics), config, out.stage / f"{name}-overlay.png"
-                )
-                if "overlay" in entry:
-                    entry["overlay"] = str(out.folder / f"{name}-overlay.png")
-            except PosewrightError as error:
-                entry["reason"] = str(error) if str(path) in str(error) else f"{path}: {error}"
-                reasons.append(entry["reason"])
-            entries.append(entry)
-            done(len(entries), "")
-        if len(reasons) == len(entries):
-            raise PosewrightError(reasons[0])
-        write_json(out.stage / POSES, entries)
-    for doubt in {entry["doubt"] for entry in entries if "doubt" in entry}:
-        say(doubt)
+    sequences = SequenceBits(frames.paths) if config.bits is None and len(frames.names) > 1 else None
+
+    def answer(frame: Frame[PictureFile]) -> Json:
+        photograph = read_page(frame.file, frame.path, frame.page, config.bits, sequences)
+        observation = Observation.of(photograph, config.intrinsics)
+        poses, reasons = _poses(estimator, observation, config)
+        entry = _entry(observation, poses, reasons)
+        if poses and not config.no_overlay:
+            save_png(overlay(observation.pixels, poses), results.stage / OVERLAY.format(frame.name))
+            entry["overlay"] = str(results.folder / OVERLAY.format(frame.name))
+        return entry
+
+    names = [POSES] if config.no_overlay else [POSES, *map(OVERLAY.format, frames.names)]
+    with results_folder(config, names, Path("predictions"), numbered=True, inputs=frames.paths) as results:
+        entries = frames.entries(answer, blank={"rotation": None, "translation": None, "instances": []})
+        write_json(results.stage / POSES, entries)
     if any(entry["rotation"] and not entry["translation"] for entry in entries):
         say("The camera is unknown, so there is no translation. Give --intrinsics FX FY CX CY.")
-    say(f"The results are in {out.folder}." + (f" {len(reasons):,} could not be used. {reasons[0]}" if reasons else ""))
+    say(f"The results are in {results.folder}.")
     return entries

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from posecore.drawing.charts import chart, draw_history
+from posecore.io.console import printable
 from posecore.io.files import Json
 
 MOST_LABELLED_CLASSES = 24
@@ -32,7 +33,7 @@ def draw_confusion(label: np.ndarray, estimate: np.ndarray, names: list[str], pa
             xlabel="Estimated class", ylabel="True class", title=f"Class accuracy {np.mean(label == estimate):.1%}"
         )
         if classes <= MOST_LABELLED_CLASSES:
-            short = [name if len(name) <= 24 else "…" + name[-23:] for name in names]
+            short = [name if len(name) <= 24 else "…" + name[-23:] for name in map(printable, names)]
             axes.set_xticks(range(classes), short, rotation=90 * (max(map(len, short)) > 3))
             axes.set_yticks(range(classes), short)
             for row, column in zip(*np.nonzero(counts), strict=True):

@@ -1,5 +1,6 @@
 """The `evaluate-hand` command, with the paper's two metrics."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from handpose.config import EvaluateHandConfig
 from handpose.data.published import held_out_frames, recognise
 from handpose.data.records import CLOUD_FIELDS, fold_rows
-from handpose.data.result_files import read_rows, to_camera, write_results
+from handpose.data.result_files import read_paired_rows, to_camera, write_results
 from handpose.drawing.plots import draw_curves, draw_metrics
 from handpose.estimator import HandEstimator
 from handpose.points.clouds import normalise_stored
@@ -22,7 +23,9 @@ from posecore.io.files import Json, write_json
 from posecore.io.result_folders import results_folder
 from posecore.runs import SCORES, Run
 
-OUTPUTS = [METRICS_PLOT := "errors.png", CURVES := "curves.png", RESULTS := "predictions.txt"]
+METRICS_PLOT, CURVES, RESULTS = "errors.png", "curves.png", "predictions.txt"
+OUTPUTS = [METRICS_PLOT, CURVES, RESULTS]
+DEFAULT_FOLDER = Path("evaluations")
 THRESHOLDS_MM = range(5, 85, 5)
 BATCH = 16
 
@@ -43,6 +46,11 @@ def report(estimates: np.ndarray, truth: np.ndarray, names: list[str], out: Path
     return scores
 
 
+def _has_result_file(estimator: HandEstimator, source: str) -> bool:
+    """A published data set's file of predictions needs every one of its joints."""
+    return source in INTRINSICS and set(SKELETONS[source].names) <= set(estimator.skeleton.names)
+
+
 def _report_shared(
     estimator: HandEstimator, estimates: np.ndarray, truth: np.ndarray, source: str, out: Path, found_by: str
 ) -> Json:
@@ -50,7 +58,7 @@ def _report_shared(
     own, theirs = estimator.skeleton.names, SKELETONS[source].names
     names = [name for name in theirs if name in own]
     estimates, truth = estimates[:, list(map(own.index, names))], truth[:, list(map(theirs.index, names))]
-    if source in INTRINSICS and len(names) == len(theirs):
+    if _has_result_file(estimator, source):
         write_results(out / RESULTS, estimates, source)
     draw_curves(estimator.run, out / CURVES)
     return report(estimates, truth, names, out, hand_found_by=found_by)
@@ -94,29 +102,35 @@ def _own_data(run: Run) -> str | Path:
     return run.manifest.origin if isinstance(run.manifest, PublishedHandManifest) else run.training_data().folder
 
 
+def _evaluate_files(config: EvaluateHandConfig, dataset: str, labels: Path, predictions: Path) -> Json:
+    names = list(SKELETONS[dataset].names)
+    truth, estimates = read_paired_rows(labels, predictions, 3 * len(names))
+    inputs = [labels, predictions]
+    with results_folder(config, [SCORES, METRICS_PLOT], DEFAULT_FOLDER, numbered=True, inputs=inputs) as results:
+        scores = report(to_camera(estimates, dataset), to_camera(truth, dataset), names, results.stage)
+    return scores | {"out": str(results.folder)}
+
+
 @explained_os_errors()
 def evaluate_hand(config: EvaluateHandConfig) -> Json:
-    inputs = [Path(path) for path in (config.labels, config.predictions) if path]
-    results = results_folder(config, [SCORES, METRICS_PLOT], Path("evaluations"), numbered=True, inputs=inputs)
     if config.dataset and config.labels and config.predictions:
-        names = list(SKELETONS[config.dataset].names)
-        truth, estimates = (read_rows(Path(path), 3 * len(names))[1] for path in (config.labels, config.predictions))
-        require(
-            len(truth) == len(estimates),
-            f"{config.labels} has {len(truth):,} frames, {config.predictions} {len(estimates):,}. They must match.",
-        )
-        with results as out:
-            scores = report(to_camera(estimates, config.dataset), to_camera(truth, config.dataset), names, out.stage)
-        return scores | {"out": str(out.folder)}
+        return _evaluate_files(config, config.dataset, Path(config.labels), Path(config.predictions))
 
     require(config.run or config.data, "Give --data or --run, or else --dataset, --labels and --predictions.")
     estimator = HandEstimator(config.run, finder=config.finder, device=config.device)
     estimator.voting = config.voting(estimator.voting)
     data = Path(config.data or _own_data(estimator.run))
-    with results as out:
-        if (data / MANIFEST).exists():
-            scores = report_on_store(estimator, Store(data), out.stage, config.split)
-        else:
-            require(config.split == "test", "--split is for rendered hands. Leave it out.")
-            scores = _report_on_frames(estimator, *recognise(data), out.stage)
-    return scores | {"out": str(out.folder)}
+    if (data / MANIFEST).exists():
+        store = Store(data)
+        source = store.manifest_of(HandManifest).settings.skeleton
+        score = partial(report_on_store, estimator, store, split=config.split)
+    else:
+        require(config.split == "test", "--split is for rendered hands. Leave it out.")
+        source, root = recognise(data)
+        score = partial(_report_on_frames, estimator, source, root)
+    names = [SCORES, METRICS_PLOT, CURVES]
+    if _has_result_file(estimator, source):
+        names.append(RESULTS)
+    with results_folder(config, names, DEFAULT_FOLDER, numbered=True) as results:
+        scores = score(results.stage)
+    return scores | {"out": str(results.folder)}

@@ -67,7 +67,6 @@ def read_icvl(root: Path, split: str) -> Frames:
     for name in ["labels.txt"] if split == "train" else ["test_seq_1.txt", "test_seq_2.txt"]:
         names, uvd = read_rows(folder / name, 48)
         require(all(names), f"Each line of {folder / name} must start with the path of its image.")
-        names = [each.replace("\\", "/") for each in names]
         own = [row for row, each in enumerate(names) if not re.match(r"-?\d{1,3}([-.]\d+)?/", each)]
         parts.append(Frames([folder / "Depth" / names[row] for row in own], to_camera(uvd[own], "icvl")))
     return Frames.joined(parts)

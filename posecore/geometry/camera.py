@@ -83,10 +83,13 @@ class Camera:
         """Camera coordinates (..., 3) to pixels (..., 2)."""
         return points[..., :2] / points[..., 2:] * (self.fx, self.fy) + (self.cx, self.cy)
 
+    def unproject(self, pixels: np.ndarray, depth: np.ndarray) -> np.ndarray:
+        """Pixels (..., 2) at depths (..., 1) to camera coordinates (..., 3)."""
+        return np.concatenate([(pixels - (self.cx, self.cy)) / (self.fx, self.fy) * depth, depth], -1)
+
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Pixels (..., 2) to unit directions (..., 3)."""
-        xy = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
-        rays = np.concatenate([xy, np.ones_like(xy[..., :1])], -1)
+        rays = self.unproject(pixels, np.ones((*np.shape(pixels)[:-1], 1)))
         return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
 
     @property

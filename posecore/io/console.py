@@ -11,8 +11,13 @@ Report = Callable[[int, str], None]
 SECONDS_BETWEEN_LINES = 10.0
 
 
+def printable(text: str, encoding: str | None = None) -> str:
+    """With escapes for what the encoding lacks. A file's name need not even be valid UTF-8."""
+    return text.encode(encoding or "utf-8", "backslashreplace").decode(encoding or "utf-8")
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager

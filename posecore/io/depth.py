@@ -1,21 +1,26 @@
 """Depth frames as cameras and data sets store them."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from posecore.errors import PosewrightError, require
+from posecore.geometry.camera import Camera
+from posecore.io.bit_depth import RawPicture
+from posecore.io.picture_files import Page, PictureFile, chosen_page, decoding, open_picture
 
-SUFFIXES = (".png", ".bin", ".npy", ".tif", ".tiff", ".pgm")
+SUFFIXES = (".png", ".bin", ".npy", ".tif", ".tiff", ".pgm", ".ppm", ".pnm")
 MAX_SIDE = 8192
-INTRINSICS = {
-    "nyu": (588.03, 587.07, 320.0, 240.0),
-    "icvl": (240.99, 240.96, 160.0, 120.0),
-    "msra": (241.42, 241.42, 160.0, 120.0),
+CAMERAS = {
+    "nyu": Camera(640, 480, 588.03, 587.07, 320.0, 240.0),
+    "icvl": Camera(320, 240, 240.99, 240.96, 160.0, 120.0),
+    "msra": Camera(320, 240, 241.42, 241.42, 160.0, 120.0),
 }
+INTRINSICS = {name: camera.intrinsics for name, camera in CAMERAS.items()}
 _MSRA_HEADER_BYTES = 24
 
 
@@ -27,14 +32,38 @@ class DepthFrame:
     """Known for the formats that belong to one data set."""
 
 
-def read_depth(path: str | os.PathLike[str]) -> DepthFrame:
-    path = Path(path)
+@dataclass
+class DepthFile:
+    """An open file. TIFF and PGM may hold several frames."""
+
+    path: Path
+    picture: PictureFile | None
+    pages: int
+
+    def frame(self, page: int) -> DepthFrame:
+        if self.picture:
+            with decoding(self.path):
+                return _from_page(self.picture.page(page))
+        try:
+            return _ARRAY_READERS[self.path.suffix.lower()](self.path)
+        except (OSError, ValueError, EOFError, SyntaxError) as error:
+            raise PosewrightError(f"Cannot read {self.path}: {str(error).rstrip('.')}.") from error
+
+
+@contextmanager
+def open_depth(path: Path) -> Iterator[DepthFile]:
     require(path.suffix.lower() in SUFFIXES, f"Cannot read {path}: depth frames are {', '.join(SUFFIXES)}.")
-    reader = {".bin": _read_msra, ".npy": _read_array}.get(path.suffix.lower(), _read_image)
-    try:
-        return reader(path)
-    except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
-        raise PosewrightError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+    if path.suffix.lower() in _ARRAY_READERS:
+        yield DepthFile(path, None, 1)
+    else:
+        with open_picture(path) as picture:
+            yield DepthFile(path, picture, picture.pages)
+
+
+def read_depth(path: str | os.PathLike[str], *, page: int | None = None) -> DepthFrame:
+    """`page` counts from 0."""
+    with open_depth(Path(path)) as file:
+        return file.frame(chosen_page(file.path, file.pages, page))
 
 
 def _check_extent(*sides: int) -> None:
@@ -50,14 +79,15 @@ def _read_array(path: Path) -> DepthFrame:
     return DepthFrame(np.array(depth))
 
 
-def _read_image(path: Path) -> DepthFrame:
-    with Image.open(path) as image:
-        _check_extent(*image.size)
-        mode, pixels = image.mode, np.asarray(image)
-    if mode.startswith(("I", "F")):
-        return DepthFrame(pixels)
+def _from_page(page: Page) -> DepthFrame:
+    """The values are distances, so no maxval or bit depth scales them."""
+    pixels = page.colours if isinstance(page, RawPicture) else np.atleast_3d(np.asarray(page))
+    _check_extent(*pixels.shape[:2])
+    is_grey = pixels.shape[2] == 1 or bool((pixels == pixels[..., :1]).all())
+    if pixels.itemsize > 1 and is_grey:
+        return DepthFrame(pixels[..., 0])
     # NYU keeps the high byte in green, which stays low indoors, and the low byte in blue.
-    if mode in ("RGB", "RGBA") and not pixels[..., 0].any() and pixels[..., 1].max() < 64:
+    if pixels.itemsize == 1 and pixels.shape[2] >= 3 and not pixels[..., 0].any() and pixels[..., 1].max() < 64:
         depth = pixels[..., 1].astype(np.uint16) << 8 | pixels[..., 2]
         return DepthFrame(depth, INTRINSICS["nyu"] if depth.shape == (480, 640) else None)
     raise ValueError("it is a colour or 8-bit picture, not depth. Save the camera's raw depth as 16-bit PNG or .npy")
@@ -75,3 +105,6 @@ def _read_msra(path: Path) -> DepthFrame:
         bottom - top, right - left
     )
     return DepthFrame(depth, INTRINSICS["msra"] if depth.shape == (240, 320) else None)
+
+
+_ARRAY_READERS = {".bin": _read_msra, ".npy": _read_array}

@@ -1,12 +1,15 @@
 """The files that a command is given, and names for what it makes of each."""
 
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from pathlib import Path
 
 from posecore.errors import require
+from posecore.io.console import say
 from posecore.io.result_folders import results_in
+
+MOST_NAMED = 8
 
 
 def natural_order(path: Path) -> list[str | int]:
@@ -39,25 +42,56 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def without_results(paths: Sequence[Path]) -> list[Path]:
-    """Those that no command wrote as its results."""
+    """Those that no command wrote as its results. The others are named as left out."""
     results = {folder: results_in(folder) for folder in {path.parent for path in paths}}
+    say_left_out([path for path in paths if path.name in results[path.parent]], "as Posewright's own results")
     return [path for path in paths if path.name not in results[path.parent]]
 
 
+def say_left_out(paths: Sequence[Path], why: str) -> None:
+    """Name some of each kind, so that a thousand notes do not hide one picture."""
+    by_suffix = defaultdict(list)
+    for path in paths:
+        by_suffix["" if path.is_dir() else path.suffix.lower()].append(str(path))
+    for names in by_suffix.values():
+        more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+        say(f"Left out, {why}: {', '.join(names[:MOST_NAMED])}{more}.")
+
+
+def with_suffixes(files: Sequence[Path], suffixes: Sequence[str], what: str) -> list[Path]:
+    """Those that can be read, going by their names. The others are named as left out."""
+    say_left_out(
+        [path for path in files if path.suffix.lower() not in suffixes], f"as no format of {what} that is read"
+    )
+    return [path for path in files if path.suffix.lower() in suffixes]
+
+
 def find_files(paths: Sequence[Path], suffixes: Sequence[str], what: str) -> list[Path]:
-    """Files stand for themselves, and folders for those in them that have one of the suffixes."""
+    """Files stand for themselves, and folders for those in them that have one of the suffixes.
+
+    Subfolders are not entered: beside a camera's pictures they tend to hold masks and depth. Results are never input,
+    even if they are named, as the shell names them for *.png. All that is left out is said.
+    """
     files = []
     for path in paths:
         require(path.exists(), f"There is no file or folder {path}.")
-        inside = [path]
-        if path.is_dir():
-            inside = [p for p in path.iterdir() if p.suffix.lower() in suffixes and not p.name.startswith(".")]
-            require(inside, f"The folder {path} holds no {what} ({', '.join(suffixes)}).")
-        files += sorted(inside, key=natural_order)
+        if not path.is_dir():
+            files.append(path)
+            continue
+        entries = sorted((entry for entry in path.iterdir() if not entry.name.startswith(".")), key=natural_order)
+        subfolders = [entry for entry in entries if entry.is_dir()]
+        say_left_out(subfolders, "as subfolders are read only when they are named")
+        inside = with_suffixes(without_results([entry for entry in entries if not entry.is_dir()]), suffixes, what)
+        hint = f" Name its subfolders, such as {subfolders[0]}." if subfolders else ""
+        require(inside, f"The folder {path} holds no {what} ({', '.join(suffixes)}).{hint}")
+        files += inside
+    files = without_results(files)
+    require(files, f"{paths[0]} is one of Posewright's own results. Give the {what} themselves.")
     return files
 
 
-def distinct_stems(files: Sequence[Path]) -> list[str]:
-    stems = [path.stem for path in files]
-    distinct = len({stem.casefold() for stem in stems}) == len(stems)
-    return stems if distinct else [f"{index:05d}-{stem}" for index, stem in enumerate(stems)]
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """The names, numbered if any two are the same where case is ignored."""
+    if len({name.casefold() for name in names}) == len(names):
+        return list(names)
+    return [f"{index:05d}-{name}" for index, name in enumerate(names)]

@@ -17,10 +17,11 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Json | None =
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], Json]:
+    content = path.read_bytes()  # The library opens only paths that are valid UTF-8.
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["facts"])
+        tensors = safetensors.torch.load(content)
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        return tensors, json.loads(header["__metadata__"]["facts"])
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise damaged(path, error) from error
 

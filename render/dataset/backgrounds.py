@@ -10,8 +10,8 @@ from posecore.data.seeded import generator
 from posecore.data.writer import is_preview
 from posecore.errors import require
 from posecore.io.console import say
-from posecore.io.input_files import files_under, without_results
-from posecore.io.photographs import SUFFIXES, read_rgb
+from posecore.io.input_files import files_under, with_suffixes, without_results
+from posecore.io.photographs import SUFFIXES, SequenceBits, read_background
 
 MAX_PIXELS, MAX_PICTURES, GENERATED = 2**25, 2048, 640
 """Every worker holds all backgrounds in the driver's memory."""
@@ -24,8 +24,8 @@ def _side_and_capacity(image_side: int) -> tuple[int, int]:
 
 def choose_pictures(folder: Path, image_side: int, seed: int) -> list[Path]:
     require(folder.is_dir(), f"There is no folder {folder}. Give --backgrounds a folder of pictures.")
-    paths = [path for path in files_under(folder) if path.suffix.lower() in SUFFIXES and not is_preview(path)]
-    paths = without_results(paths)
+    files = [path for path in files_under(folder) if not is_preview(path)]
+    paths = with_suffixes(without_results(files), SUFFIXES, "pictures")
     require(paths, f"The folder {folder} holds no pictures ({', '.join(SUFFIXES)}).")
     capacity = _side_and_capacity(image_side)[1]
     if len(paths) > capacity:
@@ -45,7 +45,8 @@ def make_backgrounds(paths: list[Path], image_side: int, seed: int) -> np.ndarra
     """Bytes (pictures, side, side, 3): the user's pictures, or generated ones if there are none."""
     side, capacity = _side_and_capacity(image_side)
     if paths:
-        return np.array([ImageOps.fit(read_rgb(path, 4 * side), (side, side)) for path in paths])
+        sequences = SequenceBits(paths)
+        return np.array([ImageOps.fit(read_background(path, 4 * side, sequences), (side, side)) for path in paths])
     random = generator(seed, "backgrounds")
     return np.array([_clutter(random, side) for _ in range(min(GENERATED, capacity))])
 

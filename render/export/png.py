@@ -11,7 +11,7 @@ from PIL import Image
 from posecore.compute.workers import Workers, usable_cores
 from posecore.data.manifest import SPLITS, ObjectManifest
 from posecore.data.store import Store
-from posecore.io.console import progress
+from posecore.io.console import printable, progress
 from posecore.io.files import write_json
 
 HEADER = ["file", "split", "label", "model", "scale", *(f"r{i}{j}" for i in "123" for j in "123"), "tx", "ty", "tz"]
@@ -55,7 +55,7 @@ def write_png(store: Store, folder: Path) -> None:
     work = [(split, rows) for split in SPLITS for rows in chunks(splits[split], store)]
     with (
         Workers(min(usable_cores(), len(work))) as workers,
-        (folder / "labels.csv").open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+        (folder / "labels.csv").open("w", newline="", encoding="utf-8") as file,
         progress("Exporting", sum(splits.values())) as report,
     ):
         table, done = csv.writer(file), 0
@@ -90,7 +90,7 @@ def _write_chunk(data: Path, folder: Path, split: str, rows: range, steps: list[
         for key in ("image", *layers):
             save_pixels(sample[key], folder / split / key / name)
         pose = [*sample["rotation"].ravel().tolist(), *sample["translation"].tolist()]
-        labels = [int(sample["label"]), as_text(models[model].name), str(sample["scale"]), *pose]
+        labels = [int(sample["label"]), as_text(printable(models[model].name)), str(sample["scale"]), *pose]
         if "depth" in layers:
             labels.append(steps[model])
         lines.append([f"{split}/image/{name}", split, *labels])

@@ -165,3 +165,10 @@ def test_occluders_are_where_every_release_has_put_them(capsys):
     for path in (DATA / "manifest.json", DATA / "shard-0-of-1/shard.json"):
         edit(path, revision=99)
     assert "later release" in refusal(capsys, *job, "later")
+
+
+def test_a_network_is_never_exported_over_another_file(capsys):
+    pytest.importorskip("onnx")
+    mine = keep("exports/bracket.onnx")
+    assert "not an export" in refusal(capsys, "export", "--run", "bracket", "--format", "onnx", "--overwrite")
+    assert kept(mine)

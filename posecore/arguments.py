@@ -1,0 +1,99 @@
+"""Putting a command's arguments in a form that the parser reads rightly. This loads no numerical library.
+
+Left to itself, the parser gives a file name to the list of numbers before it, and keeps only the last of an option that
+is repeated.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from tyro.conf import Positional, UseAppendAction
+
+from posecore.io.console import say
+
+_POSITIONAL, _REPEATABLE = (get_args(marker[int])[1] for marker in (Positional, UseAppendAction))
+
+
+@dataclass(frozen=True)
+class _Option:
+    values: int | None
+    """How many it takes; None for all up to the next option."""
+    repeatable: bool = False
+    joins: bool = False
+    """Whether it is a list of names, to which a second use adds."""
+
+
+def _bare(hint: Any) -> tuple[Any, list[object]]:
+    """The type without None and without its annotations, and those."""
+    if get_origin(hint) is Annotated:
+        inner, *marks = get_args(hint)
+        kind, more = _bare(inner)
+        return kind, marks + more
+    if get_origin(hint) in (Union, UnionType):
+        return _bare(next(each for each in get_args(hint) if each is not NoneType))
+    return hint, []
+
+
+def _option(kind: Any, marks: list[object]) -> _Option:
+    if get_origin(kind) is not tuple:
+        return _Option(0 if kind is bool else 1)
+    parts = get_args(kind)
+    if _REPEATABLE in marks:
+        return _Option(_option(*_bare(parts[0])).values, repeatable=True)
+    if parts[-1] is Ellipsis:
+        return _Option(None, joins=parts[0] not in (int, float))
+    return _Option(len(parts))
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith("--") or word == "-h"
+
+
+def arranged(arguments: Sequence[str], config: type) -> list[str]:
+    """The file names first, and then each option once, with the values of all its uses if it is a list of names."""
+    hints = {name: _bare(hint) for name, hint in get_type_hints(config, include_extras=True).items()}
+    options = {f"--{name.replace('_', '-')}": _option(*hint) for name, hint in hints.items()}
+    files: list[str] = []
+    uses: list[tuple[str, list[str]]] = []
+    rest = list(arguments)
+    while rest:
+        word = rest.pop(0)
+        if word == "--":  # What follows is file names, even if they look like options.
+            files += [f"./{name}" if name.startswith("-") else name for name in rest]
+            break
+        if not _is_option(word):
+            files.append(word)
+            continue
+        flag, equals, attached = word.partition("=")
+        flag = flag.replace("_", "-")
+        if flag not in options:  # The parser shows the help, or names the mistake.
+            return list(arguments)
+        values = [attached] if equals else []
+        while rest and not _is_option(rest[0]) and len(values) != options[flag].values:
+            values.append(rest.pop(0))
+        uses.append((flag, values))
+    if files and not any(_POSITIONAL in marks for _, marks in hints.values()):
+        return list(arguments)
+    return files + _once_each(uses, options)
+
+
+def _once_each(uses: list[tuple[str, list[str]]], options: dict[str, _Option]) -> list[str]:
+    repeated: list[str] = []
+    given: dict[str, list[str]] = {}
+    for flag, values in uses:
+        if options[flag].repeatable:
+            repeated += [flag, *values]
+        elif options[flag].joins:
+            earlier = given.get(flag, [])
+            given[flag] = earlier + [value for value in values if value not in earlier]
+        else:
+            if given.get(flag, values) != values:
+                say(f"{flag} is given twice: {' '.join(values)} is used, and not {' '.join(given[flag])}.")
+            given[flag] = values
+    words = repeated
+    for flag, values in given.items():
+        # A single value that starts with a dash would be taken for an option.
+        words += [f"{flag}={values[0]}"] if options[flag].values == len(values) == 1 else [flag, *values]
+    return words
