@@ -145,6 +145,10 @@ class TrainHandConfig(TrainingOptions):
         for epochs in (self.regressor_epochs, self.detector_epochs):
             require(epochs is None or 0 <= epochs <= 1e6, "Epochs are from 0 to 1,000,000.")
 
+    @property
+    def asks_for_epochs(self) -> bool:
+        return any(epochs is not None for epochs in (self.epochs, self.regressor_epochs, self.detector_epochs))
+
 
 @dataclass
 class EvaluateHandConfig(DeviceOptions):

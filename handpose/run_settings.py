@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from handpose.config import Architecture, Voting
 from posecore.config import Recipe
-from posecore.runs import RunSettings
+from posecore.runs import RunSettings, StageEpochs
 
 RUN_KIND = "handpose"
 
@@ -18,3 +18,6 @@ class HandRunSettings(RunSettings):
     vote_weight: float
     augment: str
     fold: int | None
+
+    def stage_epochs(self) -> StageEpochs:
+        return {name: recipe.epochs for name, recipe in self.stages.items()}

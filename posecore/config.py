@@ -15,6 +15,9 @@ Precision = Literal["auto", "bf16", "fp16", "fp32"]
 
 Intrinsics = tuple[float, float, float, float]
 MILLIMETRES_IN = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
+LEAST_WARM_UP_STEPS = 10
+FINE_TUNING_RATE = 1 / 3
+"""Of the preset's. The full rate would undo much of what the network knows."""
 
 
 def plain_value(value: Any) -> Any:
@@ -94,7 +97,11 @@ class Recipe:
     def steps(self, samples: int) -> int:
         return math.ceil(self.epochs * samples / self.batch_size)
 
-    def rate(self, step: int, steps: int) -> float:
+    def rate(self, step: int, steps: int, first_step: int = 0) -> float:
+        """A run that was finished at `first_step` joins the longer schedule. Its optimiser is new, so it warms up."""
+        if first_step:
+            warm_up_steps = max(self.warm_up * (steps - first_step), LEAST_WARM_UP_STEPS)
+            return self.rate(step, steps) * min((step - first_step + 1) / warm_up_steps, 1)
         if self.drop_at is not None:
             return self.learning_rate / (1 if step < self.drop_at * steps else 10)
         if self.decay_to is not None:
@@ -114,11 +121,11 @@ class TrainingOptions(DeviceOptions):
     processes: int | None = None
     """Train in this many processes on the CPU."""
     epochs: float | None = None
-    """Passes over the training split. Default: the preset's."""
+    """Passes over the training split. More than a finished run had extends it. Default: the preset's."""
     batch_size: int | None = None
     """Samples in a step, over all processes together. Default: the preset's."""
     learning_rate: float | None = None
-    """The peak of the schedule. Default: the preset's."""
+    """The peak of the schedule. Default: the preset's, or a third of that with --init."""
     seed: int = 0
     """Decides the first weights and the order of the samples."""
     precision: Precision = "auto"
@@ -129,6 +136,8 @@ class TrainingOptions(DeviceOptions):
     """Replace the run that is in the folder."""
     even_split: bool = field(default=False, kw_only=True)
     """Give every process the same part of each batch. Default: parts in proportion to their measured speeds."""
+    init: Annotated[Path | None, arg(metavar="RUN")] = field(default=None, kw_only=True)
+    """Fine-tune the network of this finished run, which stays as it is. The bundled runs are bracket and hand."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -146,10 +155,22 @@ class TrainingOptions(DeviceOptions):
             limit = f" and at most {most:,.0f}" if most < math.inf else ""
             require(value is None or 0 < value <= most, f"--{name.replace('_', '-')} must be above zero{limit}.")
 
+    @property
+    def asks_for_epochs(self) -> bool:
+        """A finished run is extended only when the user gave its new length."""
+        return self.epochs is not None
+
+    def preset_rate(self, recipe: Recipe) -> float:
+        return recipe.learning_rate if self.init is None else FINE_TUNING_RATE * recipe.learning_rate
+
     def adjust(self, recipe: Recipe) -> Recipe:
         """A preset's recipe with what the user set."""
-        given = {name: getattr(self, name) for name in ("epochs", "batch_size", "learning_rate")}
-        return replace(recipe, **{name: value for name, value in given.items() if value is not None})
+        return replace(
+            recipe,
+            epochs=self.epochs or recipe.epochs,
+            batch_size=self.batch_size or recipe.batch_size,
+            learning_rate=self.learning_rate or self.preset_rate(recipe),
+        )
 
     def gpu_indices(self) -> list[int] | None:
         if self.gpus is None:

@@ -40,7 +40,9 @@ def contents(folder):
             return [archive.read(name) for name in archive.namelist()]
 
     paths = [
-        path for path in sorted(folder.rglob("*")) if path.is_file() and not path.name.endswith((".lock", ".jsonl"))
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not path.name.endswith((".lock", ".jsonl", ".posewright"))
     ]
     return {path.relative_to(folder): read(path) for path in paths}
 

@@ -12,6 +12,7 @@ from capsnet.encoding import PoseEncoding
 from capsnet.trained import BATCH, TrainedCapsNet
 from objectpose.bop.dataset import BopSet, is_bop
 from objectpose.scores import Scores
+from posecore.baselines import class_verdict, rotation_verdict
 from posecore.data.manifest import ObjectManifest
 from posecore.data.store import Store
 from posecore.drawing.mosaics import psnr_db
@@ -91,6 +92,7 @@ def report_on(trained: TrainedCapsNet, store: Store, out: Path, *, refine: bool 
         rotation_deg = own.rotation_errors_deg(answers.poses.rotation, truth.rotation, labels)
         scale_error = np.abs(truth.distance / answers.poses.distance - 1)
         scores = Scores.of_poses(rotation_deg, scale_error)
+        more = rotation_verdict(own, rotation_deg, truth.rotation, labels)
         if data.regions != own.regions:  # The classes are the run's own regions.
             labels = region_of(truth.view_direction, np.array(own.regions), own.models[0].symmetry)
         yaw, pitch = yaw_and_pitch(truth.view_direction, data.settings.sweep.up)
@@ -103,6 +105,8 @@ def report_on(trained: TrainedCapsNet, store: Store, out: Path, *, refine: bool 
             }
         if trained.settings.box_crop:
             more["boxes_given"] = True
+    if "learned" not in more:
+        more |= class_verdict(answers.label, labels)
     draw_curves(trained.run.metrics(), out / CURVES)
     draw_confusion(labels, answers.label, trained.class_names, out / CONFUSION)
     result = asdict(_with_classes(scores, labels == answers.label, answers.squared_error)) | more

@@ -1,7 +1,5 @@
 """The `train-capsnet` command."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -10,13 +8,13 @@ import torch
 
 from capsnet.choosing import as_before_version_3, choose_settings, sample_rows
 from capsnet.commands import evaluate as evaluation
-from capsnet.commands import reconstruct as reconstruction
 from capsnet.config import TrainConfig
+from capsnet.fine_tuning import fine_tuning_settings
 from capsnet.learning.final_fit import FinalFitter
 from capsnet.learning.objective import ClassObjective, PoseObjective
-from capsnet.network.model import build_network
+from capsnet.network.model import Network, build_network
 from capsnet.run_settings import RUN_KIND, CapsNetRunSettings
-from capsnet.trained import TrainedCapsNet
+from capsnet.trained import TrainedCapsNet, find_run
 from posecore.data.idx import open_data_set
 from posecore.data.loader import Loader
 from posecore.data.manifest import ObjectManifest
@@ -25,9 +23,11 @@ from posecore.data.writer import SOURCE
 from posecore.errors import explained_os_errors
 from posecore.io.console import say
 from posecore.io.files import Json
-from posecore.runs import DESCRIPTION, MESHES, Run, claim_run, find_data_set
-from posecore.training.launch import World, finish_run, launch
-from posecore.training.trainer import Trainer
+from posecore.runs import DESCRIPTION, Run, find_data_set
+from posecore.training.claims import Request
+from posecore.training.fine_tuning import open_origin
+from posecore.training.launch import World, launch
+from posecore.training.session import Session, train_run
 from render.config import RenderConfig
 from render.models.object_model import copy_models
 
@@ -63,35 +63,36 @@ def build_objective(settings: CapsNetRunSettings, store: Store) -> ClassObjectiv
     return objective
 
 
-def _settings_for(folder: Path, config: TrainConfig, store: Store) -> CapsNetRunSettings:
-    older = not config.overwrite and (folder / DESCRIPTION).exists() and Run(folder).version < 3
+def _settings_for(folder: Path, config: TrainConfig, store: Store, origin: Run | None) -> CapsNetRunSettings:
+    if origin is not None:
+        return fine_tuning_settings(config, store, origin)
+    older = not config.overwrite and (folder / DESCRIPTION).exists() and Run(folder).first_version < 3
     return as_before_version_3(config, store) if older else choose_settings(config, store)
 
 
 def _train(config: TrainConfig, world: World) -> Json:
+    origin = open_origin(find_run(config.init), RUN_KIND) if config.init else None
     store = open_data_set(world.on_leader(partial(find_data, config)))
     folder = Path(config.out or Path("runs", store.folder.resolve().name))
-    settings, splits = world.on_leader(partial(_settings_for, folder, config, store)), store.manifest.splits
-    outputs = [MESHES, *evaluation.PICTURES, *reconstruction.PICTURES]
+    settings, splits = world.on_leader(partial(_settings_for, folder, config, store, origin)), store.manifest.splits
 
-    def fit(run: Run) -> None:
+    def fit(session: Session) -> Network:
         objective = build_objective(settings, store)
+        session.start(objective.network)
         training, validation = (
             Loader({name: store.split(split)[name] for name in objective.fields}, world.device, rows)
             for split, rows in (("train", None), ("test", np.arange(min(splits["test"], VALIDATION_SAMPLES))))
         )
-        finish = None
-        if settings.final_fit and isinstance(objective, PoseObjective):
-            finish = FinalFitter(objective, settings, config, world.device)
-        Trainer(objective, settings, config, world).fit(run, training, validation, finish)
+        session.train(objective, settings, training, validation)
+        if settings.final_fit and isinstance(objective, PoseObjective) and world.leads and not session.rehearsing:
+            FinalFitter(objective, settings, config, world.device)(training)
+        return objective.network
 
-    @contextmanager
-    def claim() -> Iterator[Run]:
-        with claim_run(folder, RUN_KIND, settings, store, outputs, overwrite=config.overwrite) as run:
-            if settings.architecture.poses:
-                copy_models(store.folder / SOURCE, store.manifest_of(ObjectManifest).models, folder / MESHES)
-            yield run
+    def copy_meshes(target: Path) -> None:
+        if settings.architecture.poses:
+            copy_models(store.folder / SOURCE, store.manifest_of(ObjectManifest).models, target)
 
-    return finish_run(
-        world, claim(), fit, lambda _: evaluation.report_on(TrainedCapsNet(folder, world.device), store, folder)
+    request = Request(folder, RUN_KIND, settings, store, origin, copy_meshes)
+    return train_run(
+        request, config, world, fit, lambda _: evaluation.report_on(TrainedCapsNet(folder, world.device), store, folder)
     )

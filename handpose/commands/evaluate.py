@@ -14,6 +14,7 @@ from handpose.drawing.plots import draw_curves, draw_metrics
 from handpose.estimator import HandEstimator
 from handpose.points.clouds import normalise_stored
 from handpose.skeletons import SKELETONS
+from posecore.baselines import joint_verdict
 from posecore.data.manifest import MANIFEST, HandManifest, PublishedHandManifest
 from posecore.data.store import Store
 from posecore.errors import explained_os_errors, require
@@ -24,7 +25,6 @@ from posecore.io.result_folders import results_folder
 from posecore.runs import SCORES, Run
 
 METRICS_PLOT, CURVES, RESULTS = "errors.png", "curves.png", "predictions.txt"
-OUTPUTS = [METRICS_PLOT, CURVES, RESULTS]
 DEFAULT_FOLDER = Path("evaluations")
 THRESHOLDS_MM = range(5, 85, 5)
 BATCH = 16
@@ -61,7 +61,7 @@ def _report_shared(
     if _has_result_file(estimator, source):
         write_results(out / RESULTS, estimates, source)
     draw_curves(estimator.run, out / CURVES)
-    return report(estimates, truth, names, out, hand_found_by=found_by)
+    return report(estimates, truth, names, out, hand_found_by=found_by, **joint_verdict(estimates, truth))
 
 
 def stored_estimates(estimator: HandEstimator, store: Store, split: str = "test") -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from handpose.commands import evaluate as evaluation
 from handpose.config import PRESETS, TrainHandConfig
 from handpose.data.preparation import prepare
 from handpose.data.records import CLOUD_FIELDS, SCENE_FIELDS, fold_rows
-from handpose.estimator import HandEstimator, build_network
+from handpose.estimator import BUNDLED_RUN, HandEstimator, build_network
 from handpose.networks.model import HandNetwork
 from handpose.networks.objectives import DetectorObjective, FieldObjective, RegressionObjective
 from handpose.points.clouds import normalise_stored
@@ -19,18 +19,21 @@ from handpose.run_settings import RUN_KIND, HandRunSettings
 from handpose.skeletons import SKELETONS, Skeleton
 from posecore.config import Recipe
 from posecore.data.loader import Loader
-from posecore.data.manifest import MANIFEST, SPLITS, HandManifest
+from posecore.data.manifest import MANIFEST, HandManifest
 from posecore.data.seeded import generator
 from posecore.data.store import Store
 from posecore.errors import PosewrightError, explained_os_errors, require
-from posecore.io.files import Json, remove
-from posecore.runs import STAGES, WEIGHTS, Run, Stage, claim_run, find_data_set
-from posecore.training.checkpoints import load_tensors, save_tensors
-from posecore.training.launch import World, finish_run, launch
-from posecore.training.trainer import Objective, Trainer
+from posecore.io.files import Json
+from posecore.runs import DESCRIPTION, Run, find_data_set
+from posecore.training.claims import Request
+from posecore.training.fine_tuning import open_origin, weights_digest, with_options_of
+from posecore.training.launch import World, launch
+from posecore.training.session import Session, train_run
+from posecore.training.trainer import Objective
 
 VALIDATION_SAMPLES, POSE_SAMPLES = 512, 8192
 PAPER_AUGMENTATION = {"nyu": "arm", "icvl": "arm-and-stretch", "msra": "none", "rendered": "arm-and-stretch"}
+BUNDLED_NAME = "hand"
 CPU = torch.device("cpu")
 
 
@@ -54,7 +57,10 @@ def choose_stages(config: TrainHandConfig) -> dict[str, Recipe]:
     def lesser(recipe: Recipe, epochs: float | None) -> Recipe:
         scaled = recipe.epochs * main.epochs / preset.stacks.epochs
         return replace(
-            recipe, epochs=scaled if epochs is None else epochs, batch_size=config.batch_size or recipe.batch_size
+            recipe,
+            epochs=scaled if epochs is None else epochs,
+            batch_size=config.batch_size or recipe.batch_size,
+            learning_rate=config.preset_rate(recipe),
         )
 
     stages = {"stacks": main, "regressor": lesser(preset.regressor, config.regressor_epochs)}
@@ -108,48 +114,51 @@ def _fit_poses(network: HandNetwork, loader: Loader, skeleton: Skeleton) -> None
     network.poses.fit(torch.cat(poses))
 
 
-def _train_stages(config: TrainHandConfig, world: World, run: Run, store: Store, settings: HandRunSettings) -> None:
-    skeleton = SKELETONS[settings.skeleton]
+def _fit(store: Store, settings: HandRunSettings, world: World, session: Session) -> HandNetwork:
     with torch.random.fork_rng([]):
-        torch.manual_seed(config.seed)
+        torch.manual_seed(settings.seed)
         network = build_network(settings)
+    session.start(network)
     for name, recipe in settings.stages.items():
-        require(
-            recipe.batch_size >= 2 * world.size, "Batch norm needs two samples in each process. Raise --batch-size."
-        )
-        stage, objective = (
-            Stage(run.folder / STAGES / name, f"Training the {name}"),
-            make_objective(name, network, settings),
-        )
-        if (weights := world.on_leader(partial(_finished_weights, stage))) is not None:
-            objective.network.load_state_dict(weights)
-            continue
         fields = SCENE_FIELDS if name == "detector" else CLOUD_FIELDS
-        training, validation = (
-            _loader(store, split, config.fold, fields, world.device, most)
-            for split, most in zip(SPLITS, (0, VALIDATION_SAMPLES), strict=True)
-        )
-        Trainer(objective, recipe, config, world).fit(stage, training, validation)
-    if world.leads:
-        _fit_poses(network, _loader(store, "train", config.fold, CLOUD_FIELDS, CPU, POSE_SAMPLES), skeleton)
-        save_tensors(run.folder / WEIGHTS, network.state_dict())
-        for path in run.folder.glob(f"{STAGES}/*/{WEIGHTS}"):
-            remove(path)
+        training = _loader(store, "train", settings.fold, fields, world.device)
+        validation = _loader(store, "test", settings.fold, fields, world.device, VALIDATION_SAMPLES)
+        objective = make_objective(name, network, settings)
+        session.train(objective, recipe, training, validation, stage=name, independent=name == "detector")
+    if world.leads and not session.rehearsing:
+        poses = _loader(store, "train", settings.fold, CLOUD_FIELDS, CPU, POSE_SAMPLES)
+        _fit_poses(network, poses, SKELETONS[settings.skeleton])
+    return network
 
 
-def _finished_weights(stage: Stage) -> dict[str, torch.Tensor] | None:
-    stage.folder.mkdir(parents=True, exist_ok=True)
-    return load_tensors(stage.folder / WEIGHTS)[0] if stage.finished else None
+def _open_origin(init: Path) -> Run:
+    bundled = str(init) == BUNDLED_NAME and not Path(init, DESCRIPTION).exists()
+    return open_origin(BUNDLED_RUN if bundled else init, RUN_KIND)
+
+
+def fine_tuning_settings(config: TrainHandConfig, manifest: HandManifest, origin: Run) -> HandRunSettings:
+    """The origin's network, with the recipes of the preset that it was made by."""
+    network = origin.settings(HandRunSettings).architecture
+    preset = min(PRESETS, key=lambda name: abs(PRESETS[name].architecture.points - network.points))
+    config = with_options_of(origin, config, preset=preset, modules=network.modules, method=network.method)
+    return replace(choose_settings(config, manifest), architecture=network, init=weights_digest(origin))
 
 
 def _train(config: TrainHandConfig, world: World) -> Json:
+    origin = _open_origin(config.init) if config.init else None
     store = Store(world.on_leader(partial(_find_store, config)))
-    settings = choose_settings(config, store.manifest_of(HandManifest))
+    manifest = store.manifest_of(HandManifest)
+    settings = fine_tuning_settings(config, manifest, origin) if origin else choose_settings(config, manifest)
+    require(
+        all(recipe.batch_size >= 2 * world.size for recipe in settings.stages.values()),
+        f"Batch norm needs two samples in each process. Raise --batch-size to at least {2 * world.size}.",
+    )
     name = store.folder.resolve().name + ("" if config.fold is None else f"-fold-{config.fold}")
     folder = Path(config.out or Path("runs", name))
-    return finish_run(
+    return train_run(
+        Request(folder, RUN_KIND, settings, store, origin),
+        config,
         world,
-        claim_run(folder, RUN_KIND, settings, store, evaluation.OUTPUTS, overwrite=config.overwrite),
-        lambda run: _train_stages(config, world, run, store, settings),
+        partial(_fit, store, settings, world),
         lambda _: evaluation.report_on_store(HandEstimator(folder, device=world.device), store, folder),
     )

@@ -51,6 +51,14 @@ def results_in(folder: Path) -> set[str]:
     return {name for record in _records(folder).values() for name in record.files} | set(training_results(folder))
 
 
+def remove_results_here(folder: Path, *, keep: Collection[Path] = ()) -> None:
+    """Delete the results that this very folder has a record of."""
+    for command, record in _records(folder).items():
+        remove_files(folder, record.files.keys() - inputs_among(folder, record.files, keep))
+        remove(_record_path(folder, command))
+        remove(settings_path(folder, command))
+
+
 def remove_results(folder: Path, *, keep: Collection[Path] = ()) -> None:
     """Delete the recorded results in a folder and its subfolders, and the folders that this empties.
 
@@ -58,12 +66,9 @@ def remove_results(folder: Path, *, keep: Collection[Path] = ()) -> None:
     """
     for parent, _, _ in os.walk(folder, topdown=False):
         here = Path(parent)
-        if not (records := _records(here)):
+        if not _records(here):
             continue
-        for command, record in records.items():
-            remove_files(here, record.files.keys() - inputs_among(here, record.files, keep))
-            remove(_record_path(here, command))
-            remove(settings_path(here, command))
+        remove_results_here(here, keep=keep)
         for emptied in (here, *here.parents):
             if emptied.is_relative_to(folder):
                 remove_if_empty(emptied)

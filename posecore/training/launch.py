@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -21,9 +21,6 @@ from posecore.compute.memory import keep_freed_memory
 from posecore.compute.workers import Workers, usable_cores
 from posecore.config import TrainingOptions
 from posecore.errors import PosewrightError, explained_memory_errors, explained_os_errors, require
-from posecore.io.console import say
-from posecore.io.files import Json, read_json
-from posecore.runs import SCORES, Run
 
 T = TypeVar("T")
 _PATIENCE = timedelta(hours=1)
@@ -71,23 +68,6 @@ class World:
         if isinstance(outcome[0], PosewrightError):
             raise outcome[0]
         return outcome[0]
-
-
-def finish_run(
-    world: World, claim: AbstractContextManager[Run], fit: Callable[[Run], None], score: Callable[[Run], object]
-) -> Json:
-    """Do what the claimed run still lacks: `fit` in every process, then `score` in the first, for the result."""
-    with ExitStack() as held:
-        run = world.on_leader(lambda: held.enter_context(claim))
-        if not world.on_leader(lambda: run.finished):
-            fit(run)
-        elif world.leads:
-            say(f"{run.folder} is already trained with these settings. Add --overwrite to do it again.")
-        if not world.leads:
-            return {}
-        if not (run.folder / SCORES).exists():
-            score(run)
-        return {"run": str(run.folder), **read_json(run.folder / SCORES)}
 
 
 def under_torchrun() -> bool:
