@@ -10,12 +10,15 @@ import numpy as np
 import torch
 
 from benchmarks.measuring import outside_data, posewright, print_row, training_minutes, training_rate
+from capsnet import TrainedCapsNet
 from posecore import Store
+from posecore.data.loader import unit_images
 from posecore.geometry.rotations import angle_between
 
 NETWORKS = {
     "CapsNet, 3 passes": ("--preset", "default"),
     "CapsNet, 1 pass": ("--preset", "default", "--routing-passes", 1),
+    "CapsNet, 3 passes, --plain": ("--preset", "default", "--plain"),
     "Deep CapsNet": ("--preset", "deep"),
     "Plain CNN": ("--preset", "cnn"),
 }
@@ -35,12 +38,18 @@ def rendered(folder: Path, ranges: Ranges, *flags: object) -> Path:
     return folder
 
 
-def nearest_image(data: Path, test: Path) -> float:
-    """The median error of taking the pose of the training image with the least squared difference."""
+def nearest_image(data: Path, test: Path, run: Path) -> float:
+    """The median error of taking the pose of the training image with the least squared difference, when all are
+    normalised as the run does it."""
+    normaliser = TrainedCapsNet(run, "cpu").normaliser
+    assert normaliser is not None
     known, unknown = Store(data).split("train"), Store(test).split("test")
-    a, b = (torch.from_numpy(split["image"][:]).flatten(1).float() for split in (known, unknown))
-    nearest = torch.cat([torch.cdist(block, a).argmin(1) for block in b.split(500)]).numpy()
-    return float(np.degrees(np.median(angle_between(known["rotation"][nearest], unknown["rotation"][:]))))
+    (a, known_frames), (b, frames) = (
+        normaliser(unit_images(torch.from_numpy(each["image"][:]))) for each in (known, unknown)
+    )
+    nearest = torch.cat([torch.cdist(block, a.flatten(1)).argmin(1) for block in b.flatten(1).split(500)])
+    estimates = (frames.turn @ known_frames.turn[nearest].mT).numpy() @ known["rotation"][nearest.numpy()]
+    return float(np.degrees(np.median(angle_between(estimates, unknown["rotation"][:]))))
 
 
 def main(folder: Path, seconds: float) -> None:
@@ -58,7 +67,9 @@ def main(folder: Path, seconds: float) -> None:
         posewright(*job, "--epochs", epochs, "--out", run)
         errors = [posewright("evaluate", "--run", run, "--data", test).result["rotation_median_deg"] for test in tests]
         print_row(name, f"{60 * training_minutes(run):.0f} s", epochs, *(f"{error:.1f}°" for error in errors))
-    print_row("Nearest training image", "none", "", *(f"{nearest_image(data, test):.1f}°" for test in tests))
+    print_row(
+        "Nearest training image", "none", "", *(f"{nearest_image(data, test, folder / 'run-0'):.1f}°" for test in tests)
+    )
 
 
 if __name__ == "__main__":

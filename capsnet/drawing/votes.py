@@ -26,11 +26,10 @@ def class_colours(count: int) -> np.ndarray:
 def vote_map(
     inputs: np.ndarray, votes: np.ndarray, side: int, centres: np.ndarray | None = None, most: float | None = None
 ) -> Image.Image:
-    """One input (size, size, colours) in grey, tinted by the class that gets most of each place's `votes` (classes,
-    rows, columns). The tint is strongest where that class has the largest lead over an even share.
+    """One input (size, size, colours) in grey, tinted by the class that gets most of each place's `votes`.
 
-    `centres` are `Routing.centres`. A pixel takes the votes of the place whose centre is nearest. `most` is the share that
-    gets the full tint, by default the largest here.
+    `votes` are (classes, rows, columns), and `centres` are `Routing.centres`: a pixel belongs to the nearest place.
+    The tint grows from an even share to the share `most`, by default the largest here.
     """
     classes, rows, _ = votes.shape
     centres = (np.arange(rows) + 0.5) / rows if centres is None else centres

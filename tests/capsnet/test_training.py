@@ -165,6 +165,9 @@ def test_several_models_in_colour_train_and_the_data_set_is_found(tmp_path, caps
     scores = run_json(capsys, "train-capsnet", "--epochs", 10, "--channels", 32, "--batch-size", 16)
     assert scores["run"] == "runs/pair"
     assert scores["class_accuracy"] > 0.7
+    assert {name: each["count"] for name, each in scores["models"].items()} == {"bracket": 50, "$x^$": 50}
+    for key in ("class_accuracy", "rotation_mean_deg"):
+        assert np.mean([each[key] for each in scores["models"].values()]) == pytest.approx(scores[key])
     assert run_json(capsys, "inspect", "runs/pair")["settings"]["architecture"]["classes"] == 2
 
     render(tmp_path / "datasets/other", count=14)
