@@ -28,12 +28,14 @@ COMMANDS = {
 LONG_JOBS = ("demo", "train-capsnet", "evaluate", "train-handpose")
 CONTINUED = ("demo", "render", "train-capsnet", "render-hands", "train-handpose")
 """These save their progress. The others put their results in place only at the end."""
+SETTINGS_HELP = "--config FILE reads options from a TOML file. Those on the command line win."
 USAGE = "\n".join(
     [
         "usage: posewright COMMAND [OPTIONS] [--json]\n",
         "Turn a 3D model into a trained pose estimator.\n",
         *(f"  {name:16}{entry[-1]}" for name, entry in COMMANDS.items()),
         "\nCOMMAND --help lists the options. With --json, standard output is one JSON value.",
+        SETTINGS_HELP,
         "--version gives the release.",
     ]
 )
@@ -59,7 +61,8 @@ def _without_empty_defaults(config: type) -> type:
     quiet = arg(help_behavior_hint="")
     hints = get_type_hints(config, include_extras=True)
     empty = {name: Annotated[hint, quiet] for name, hint in hints.items() if getattr(config, name, 0) in (None, ())}
-    return type(config.__name__, (config,), {"__annotations__": empty, "__doc__": config.__doc__})
+    description = f"{config.__doc__}\n\n    {SETTINGS_HELP}"
+    return type(config.__name__, (config,), {"__annotations__": empty, "__doc__": description})
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

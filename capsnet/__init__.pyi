@@ -14,4 +14,6 @@ from .estimator import Pose as Pose
 from .estimator import PoseEstimator as PoseEstimator
 from .network.model import Architecture as Architecture
 from .network.model import CapsNet as CapsNet
+from .own_network import score_module as score_module
+from .own_network import train_module as train_module
 from .trained import TrainedCapsNet as TrainedCapsNet

@@ -6,13 +6,19 @@ is repeated.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from tyro.conf import Positional, UseAppendAction
 
+from posecore.errors import require
 from posecore.io.console import say
+from posecore.settings_file import as_words, flag_of, read_settings
 
+SETTINGS_FLAG = "--config"
+_DEVICE_FLAGS = {"--device", "--gpus", "--processes"}
+"""They answer one question, so any of them on the command line wins over all in a settings file."""
 _POSITIONAL, _REPEATABLE = (get_args(marker[int])[1] for marker in (Positional, UseAppendAction))
 
 
@@ -52,16 +58,22 @@ def _is_option(word: str) -> bool:
 
 
 def arranged(arguments: Sequence[str], config: type) -> list[str]:
-    """The file names first, and then each option once, with the values of all its uses if it is a list of names."""
+    """The file names first, and then each option once, with the values of all its uses if it is a list of names.
+
+    What they leave out comes from the file that `--config` names.
+    """
     hints = {name: _bare(hint) for name, hint in get_type_hints(config, include_extras=True).items()}
-    options = {f"--{name.replace('_', '-')}": _option(*hint) for name, hint in hints.items()}
+    options = {flag_of(name): _option(*hint) for name, hint in hints.items()}
+    positional = [flag_of(name) for name, (_, marks) in hints.items() if _POSITIONAL in marks]
+    settings_flags = list(options)
+    options[SETTINGS_FLAG] = _Option(1)
     files: list[str] = []
     uses: list[tuple[str, list[str]]] = []
     rest = list(arguments)
     while rest:
         word = rest.pop(0)
         if word == "--":  # What follows is file names, even if they look like options.
-            files += [f"./{name}" if name.startswith("-") else name for name in rest]
+            files += map(_as_file_name, rest)
             break
         if not _is_option(word):
             files.append(word)
@@ -69,14 +81,46 @@ def arranged(arguments: Sequence[str], config: type) -> list[str]:
         flag, equals, attached = word.partition("=")
         flag = flag.replace("_", "-")
         if flag not in options:  # The parser shows the help, or names the mistake.
-            return list(arguments)
+            return [*files, word, *rest] if SETTINGS_FLAG in dict(uses) else list(arguments)
         values = [attached] if equals else []
         while rest and not _is_option(rest[0]) and len(values) != options[flag].values:
             values.append(rest.pop(0))
         uses.append((flag, values))
-    if files and not any(_POSITIONAL in marks for _, marks in hints.values()):
+    if files and not positional:
         return list(arguments)
+    paths = [values for flag, values in uses if flag == SETTINGS_FLAG]
+    uses = [(flag, values) for flag, values in uses if flag != SETTINGS_FLAG]
+    for values in reversed(paths):  # Of several files, the later wins.
+        require(values, f"{SETTINGS_FLAG} takes a TOML file.")
+        path, given = Path(values[0]), {flag for flag, _ in uses}
+        if given & _DEVICE_FLAGS:
+            given |= _DEVICE_FLAGS
+        for flag, value in read_settings(path, settings_flags).items():
+            if flag in positional:
+                files = files or [_as_file_name(name) for name in as_words(value)]
+            elif flag not in given:
+                uses += _uses_of(flag, options[flag], value, path)
     return files + _once_each(uses, options)
+
+
+def _as_file_name(name: str) -> str:
+    return f"./{name}" if name.startswith("-") else name
+
+
+def _uses_of(flag: str, option: _Option, value: Any, path: Path) -> list[tuple[str, list[str]]]:
+    """How the command line would give a value of the settings file."""
+    key = flag.removeprefix("--")
+    if option.values == 0:
+        require(isinstance(value, bool), f"In {path}, {key} is true or false.")
+        return [(flag, [])] if value else []
+    require(not isinstance(value, bool), f"In {path}, {key} takes a value, and not true or false.")
+    is_list_of_uses = option.repeatable and isinstance(value, list) and all(isinstance(each, list) for each in value)
+    uses = [as_words(each) for each in (value if is_list_of_uses else [value])]
+    for words in uses:
+        wanted = "one value" if option.values == 1 else f"a list of {option.values} values"
+        require(option.values in (None, len(words)), f"In {path}, {key} takes {wanted}.")
+        require(not any(map(_is_option, words)), f"In {path}, a value of {key} looks like an option.")
+    return [(flag, words) for words in uses]
 
 
 def _once_each(uses: list[tuple[str, list[str]]], options: dict[str, _Option]) -> list[str]:

@@ -153,10 +153,15 @@ class ExportConfig(Config):
 
 @dataclass
 class InspectConfig(Config):
-    """Describe a mesh, a data set or a run."""
+    """Describe a mesh, a data set or a run, or compare several runs."""
 
-    path: Positional[Path]
-    """A mesh file, a bundled model's name, or the folder of a data set or a run."""
+    path: Positional[tuple[Path, ...]]
+    """A mesh file, a bundled model's name, the folder of a data set, or those of one or more runs."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.path = tuple(map(Path, as_tuple(self.path)))
+        require(self.path, "Give a mesh, a data set or a run.")
 
 
 @dataclass

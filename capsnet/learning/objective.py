@@ -70,7 +70,7 @@ class Examples(NamedTuple):
     frames: Frames | None
 
 
-def _padded(arrays: list[np.ndarray]) -> np.ndarray:
+def padded(arrays: list[np.ndarray]) -> np.ndarray:
     """Shorter arrays repeat their rows."""
     return np.array([np.resize(each, (max(map(len, arrays)), *each.shape[1:])) for each in arrays])
 
@@ -107,8 +107,8 @@ class PoseObjective(Objective):
             self._weights["reconstruction"] = PAPER_RECONSTRUCTION_WEIGHT
         models = stored_models(store.folder / SOURCE, manifest.models)
         constants: dict[str, ArrayLike] = {
-            "observable": _padded([model.symmetry.observable for model in models]),
-            "outline": _padded([model.sketch.outline for model in models]) if settings.box_crop else [],
+            "observable": padded([model.symmetry.observable for model in models]),
+            "outline": padded([model.sketch.outline for model in models]) if settings.box_crop else [],
             "middle": camera.middle,
             "extent": (camera.width, camera.height),
         }

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +24,9 @@ class Loader:
 
     def __init__(self, columns: Mapping[str, Column], device: torch.device, rows: np.ndarray | None = None) -> None:
         """With `rows`, it holds only those of the columns."""
-        self._columns, self._device, self._rows = columns, device, rows
+        self._columns = columns
+        self._device = device
+        self._rows = rows
         self._resident: Batch = {}
 
     def __len__(self) -> int:
@@ -50,9 +53,11 @@ class Loader:
             return
         for name, column in self._columns.items():
             dtype = torch.from_numpy(column[:1]).dtype
-            whole, start = torch.empty(len(column), math.prod(column.shape[1:]), dtype=dtype, device=self._device), 0
+            whole = torch.empty(len(column), math.prod(column.shape[1:]), dtype=dtype, device=self._device)
+            start = 0
             for block in column.blocks():
-                whole[start : (start := start + len(block))] = torch.from_numpy(block).view(len(block), -1)
+                whole[start : start + len(block)] = torch.from_numpy(block).view(len(block), -1)
+                start += len(block)
             self._resident[name] = whole
 
     def place(self, arrays: Mapping[str, np.ndarray]) -> Batch:
@@ -83,26 +88,33 @@ def unit_images(images: Tensor) -> Tensor:
     return (images[:, None] if images.ndim == 3 else images.permute(0, 3, 1, 2)) / 255
 
 
-class PoseDataset(Dataset[Batch]):
+class PoseDataset(Dataset[Any]):
     """A split of a rendered data set, as a plain PyTorch `Dataset`.
 
     A sample maps each stored field's name to a tensor. `image` is float32 (colours, height, width), from 0 to 1.
+    `transform` is given each sample, and what it returns takes that one's place.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], split: str = "train") -> None:
-        self.store, self.split = Store(folder), split
+    def __init__(
+        self, folder: str | os.PathLike[str], split: str = "train", transform: Callable[[Batch], Any] | None = None
+    ) -> None:
+        self.store = Store(folder)
+        self.split = split
+        self.transform = transform
         self._columns = self.store.split(split)
 
     def __len__(self) -> int:
         return len(self._columns["image"])
 
-    def __getitem__(self, index: int) -> Batch:
+    def __getitem__(self, index: int) -> Any:
         return self.__getitems__([index])[0]
 
-    def __getitems__(self, indices: list[int]) -> list[Batch]:
+    def __getitems__(self, indices: list[int]) -> list[Any]:
         batch = Loader(self._columns, torch.device("cpu")).take(np.asarray(indices))
         batch["image"] = unit_images(batch["image"])
-        return [dict(zip(batch, sample, strict=True)) for sample in zip(*batch.values(), strict=True)]
+        samples = [dict(zip(batch, sample, strict=True)) for sample in zip(*batch.values(), strict=True)]
+        return samples if self.transform is None else [self.transform(sample) for sample in samples]
 
     def __reduce__(self) -> tuple[type["PoseDataset"], tuple[object, ...]]:
-        return type(self), (self.store.folder, self.split)
+        """Travel to a `DataLoader`'s workers as a path, not as a copy of the arrays."""
+        return type(self), (self.store.folder, self.split, self.transform)

@@ -1,5 +1,7 @@
 """The `inspect` command."""
 
+from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,9 @@ from render.config import InspectConfig
 
 @explained_os_errors()
 def inspect(config: InspectConfig) -> Json:
-    path = Path(config.path)
+    if len(config.path) > 1:
+        return _comparison(config.path)
+    (path,) = config.path
     if (path / MANIFEST).exists():
         return _data_set(path)
     if (path / DESCRIPTION).exists():
@@ -79,4 +83,41 @@ def _run(run: Run) -> Json:
         "data": run.data_places[-1],
         "settings": run.stored_settings,
         "scores": read_json(run.folder / SCORES) if (run.folder / SCORES).exists() else None,
+    }
+
+
+def _flattened(values: Json, prefix: str = "") -> Json:
+    flat: Json = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            flat |= _flattened(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def _side_by_side(entries: list[Json]) -> dict[str, list[object]]:
+    """Each key that any entry has, with every entry's value or None."""
+    flat = [_flattened(entry) for entry in entries]
+    keys = dict.fromkeys(key for each in flat for key in each)
+    return {key: [each.get(key) for each in flat] for key in keys}
+
+
+def _comparison(folders: Sequence[Path]) -> Json:
+    """Each value is a list with an item for each run. Of the settings, only those that differ are given."""
+    for folder in folders:
+        require(
+            (folder / DESCRIPTION).exists(), f"{folder} is not a run. Only runs are compared: give the rest singly."
+        )
+    runs = [Run(folder) for folder in folders]
+    reports = [_run(run) for run in runs]
+    settings = _side_by_side([report["settings"] for report in reports])
+    scores = _side_by_side([report["scores"] or {} for report in reports])
+    return {
+        "runs": list(map(str, folders)),
+        **{key: [report[key] for report in reports] for key in ("kind", "finished", "data")},
+        "seconds": [sum(row["seconds"] for stage in run.stages() for row in stage.metrics()[-1:]) for run in runs],
+        "same_data": len({run.manifest.identity for run in runs}) == 1,
+        "settings": {key: values for key, values in settings.items() if any(each != values[0] for each in values)},
+        "scores": {key: values for key, values in scores.items() if any(isinstance(each, Real) for each in values)},
     }
