@@ -124,6 +124,14 @@ def test_rows_are_paired_by_name_and_the_files_survive(capsys):
         assert run_json(capsys, *EVALUATE_HAND, "--out", ".", "--overwrite")["mean_error_mm"] == pytest.approx(2)
 
 
+def test_rows_may_come_from_a_spreadsheet(capsys):
+    write_rows("labels.txt", [("a", 500)])
+    Path("predictions.txt").write_text('"a"' + ';"320";"240";"503.5"' * 14)
+    assert run_json(capsys, *EVALUATE_HAND)["mean_error_mm"] == pytest.approx(3.5)
+    Path("predictions.txt").write_text("a" + ";320;240;503,5" * 14)
+    assert "Line 1" in refusal(capsys, *EVALUATE_HAND)
+
+
 @pytest.mark.parametrize(
     ("names", "cause"),
     [("ac", "no row for 1 of the names in labels.txt, such as b"), ("aab", "2 rows named a"), ("a ", "Only some")],

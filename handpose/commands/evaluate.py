@@ -69,7 +69,8 @@ def stored_estimates(estimator: HandEstimator, store: Store, split: str = "test"
     skeleton = SKELETONS[store.manifest_of(HandManifest).settings.skeleton]
     require(skeleton.left == estimator.skeleton.left, "The run is for the other hand. Give --data the original frames.")
     split, rows = fold_rows(store.manifest, split, estimator.settings.fold)
-    columns, estimates = store.split(split), []
+    columns = store.split(split)
+    estimates = []
     with progress("Evaluating", len(rows)) as done:
         for start in range(0, len(rows), BATCH):
             batch = {name: torch.from_numpy(columns[name][rows[start : start + BATCH]]) for name in CLOUD_FIELDS}

@@ -51,7 +51,8 @@ def prepare(data: Path) -> Path:
     frames = Frames.joined(parts)
     paths = [path.relative_to(root).as_posix() for path in frames.paths]
     digest = hashlib.sha256(os.fsencode("\n".join(paths)) + frames.joints_mm.tobytes()).hexdigest()[:16]
-    folder, settings = Path("datasets", f"{name}-{digest[:6]}"), PublishedHandSettings(skeleton=name, labels=digest)
+    folder = Path("datasets", f"{name}-{digest[:6]}")
+    settings = PublishedHandSettings(skeleton=name, labels=digest)
     with staging(folder) as stage:
         # What another release left unfinished is begun again. It holds nothing that the download does not.
         unfinished = (folder / MANIFEST).exists() and bool(missing_shards(folder, read_manifest(folder)))

@@ -11,6 +11,8 @@ from posecore.io.console import say
 from posecore.io.depth import CAMERAS
 from posecore.io.files import replacing
 
+_SEPARATORS = str.maketrans(',;"', "   ")
+"""Spreadsheets write these between and around the cells."""
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 
 
@@ -19,7 +21,7 @@ def read_rows(path: Path, values: int, skip: int = 0) -> tuple[list[str], np.nda
     require(path.is_file(), f"There is no file {path}.")
     names, rows = [], []
     for number, line in enumerate(path.read_text("utf-8-sig", "surrogateescape").split("\n")[skip:], skip + 1):
-        words = line.replace(",", " ").split()
+        words = line.translate(_SEPARATORS).split()
         if not words or words[0].startswith("#"):
             continue
         name_words = words[:-values]
@@ -29,7 +31,7 @@ def read_rows(path: Path, values: int, skip: int = 0) -> tuple[list[str], np.nda
             row = np.array(words[len(name_words) :], float)
         except ValueError as error:
             raise PosewrightError(
-                f"Line {number} of {path} is not a name and {values} numbers, with spaces or commas between ({error})."
+                f"Line {number} of {path} is not a name and {values} numbers, separated by spaces or commas ({error})."
             ) from error
         require(
             len(row) == values,
@@ -37,7 +39,7 @@ def read_rows(path: Path, values: int, skip: int = 0) -> tuple[list[str], np.nda
             "file is whole, is for this data set, and writes decimals with a point.",
         )
         require(np.isfinite(row).all(), f"Line {number} of {path} has a number that is not finite.")
-        names.append(" ".join(name_words).strip('"').replace("\\", "/"))
+        names.append(" ".join(name_words).replace("\\", "/"))
         rows.append(row)
     require(rows, f"{path} has no rows of joints.")
     return names, np.reshape(rows, (len(rows), -1, 3))

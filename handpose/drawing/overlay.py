@@ -28,7 +28,8 @@ def shaded(depth_mm: np.ndarray, near: float, far: float) -> Image.Image:
 
 
 def draw_skeleton(picture: Image.Image, joints_px: np.ndarray, skeleton: Skeleton, width: int) -> Image.Image:
-    draw, places = ImageDraw.Draw(picture), np.nan_to_num(joints_px, nan=-99).clip(-1e4, 1e4).tolist()
+    draw = ImageDraw.Draw(picture)
+    places = np.nan_to_num(joints_px, nan=-99).clip(-1e4, 1e4).tolist()
     for digit, first, second in skeleton.bones:
         draw.line([*places[first], *places[second]], DIGIT_COLOURS[digit], width)
     if width > 1:
@@ -66,10 +67,12 @@ def overlay(depth_mm: np.ndarray, hand: "Hand", skeleton: Skeleton) -> Image.Ima
 
 def hands_contact_sheet(store: Store) -> None:
     """Rows of stored clouds, each with a row of the same samples' scenes under it."""
-    split, skeleton = store.split("train"), SKELETONS[store.manifest_of(HandManifest).settings.skeleton]
+    split = store.split("train")
+    skeleton = SKELETONS[store.manifest_of(HandManifest).settings.skeleton]
     columns = min(8, len(split["centre_mm"]))
     rows = min(3, len(split["centre_mm"]) // columns)
-    clouds, scenes, scale = [], [], SHEET_TILE / (2 * REACH_MM)
+    scale = SHEET_TILE / (2 * REACH_MM)
+    clouds, scenes = [], []
     for row in range(rows * columns):
         points, joints = split["points_mm"][row].astype(float), split["joints_mm"][row] - split["centre_mm"][row]
         picture = Image.new("RGB", (SHEET_TILE, SHEET_TILE))

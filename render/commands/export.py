@@ -82,7 +82,8 @@ def export_dataset(config: ExportConfig) -> Json:
     write = _writer(config)
     if config.format == "bop":
         _require_same_occluders(store)
-    name, is_file = store.folder.resolve().name, config.format == "npz"
+    name = store.folder.resolve().name
+    is_file = config.format == "npz"
     shown = Path(config.out or Path("exports", f"{name}.npz" if is_file else f"{name}-{config.format}"))
     if is_file and shown.is_dir():
         shown = shown / f"{name}.npz"

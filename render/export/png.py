@@ -45,7 +45,8 @@ def as_text(cell: str) -> str:
 
 
 def write_png(store: Store, folder: Path) -> None:
-    manifest, splits = store.manifest_of(ObjectManifest), store.manifest.splits
+    manifest = store.manifest_of(ObjectManifest)
+    splits = manifest.splits
     steps = [depth_step(store, index) for index in range(len(manifest.models))]
     write_json(folder / "camera.json", {"intrinsics": manifest.intrinsics.tolist()})
     layers = manifest.settings.layers
@@ -58,7 +59,8 @@ def write_png(store: Store, folder: Path) -> None:
         (folder / "labels.csv").open("w", newline="", encoding="utf-8") as file,
         progress("Exporting", sum(splits.values())) as report,
     ):
-        table, done = csv.writer(file), 0
+        table = csv.writer(file)
+        done = 0
         table.writerow([*HEADER, "depth_step"] if "depth" in layers else HEADER)
         for lines in workers.map(
             (partial(_write_chunk, store.folder, folder, *job, steps) for job in work), short=True
