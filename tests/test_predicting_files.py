@@ -154,6 +154,7 @@ def test_a_name_that_is_not_utf8_goes_through_every_command(capsys):
         "train-capsnet --epochs 1 --channels 8 --batch-size 8 --precision fp32",
         f"inspect {run}",
         f"evaluate --run {run} --out {name}",
+        f"reconstruct --run {run} --out {name}",
         f"export --data {data} --format png --out {name}-png",
         f"export --data {data} --format bop --out {name}-bop",
         f"predict --run {run} {name}-png/test/image/000000.png --out {name}",
