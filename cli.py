@@ -61,7 +61,7 @@ def _without_empty_defaults(config: type) -> type:
     quiet = arg(help_behavior_hint="")
     hints = get_type_hints(config, include_extras=True)
     empty = {name: Annotated[hint, quiet] for name, hint in hints.items() if getattr(config, name, 0) in (None, ())}
-    description = f"{config.__doc__}\n\n    {SETTINGS_HELP}"
+    description = f"{config.__doc__}\n    {SETTINGS_HELP}"
     return type(config.__name__, (config,), {"__annotations__": empty, "__doc__": description})
 
 

@@ -13,15 +13,20 @@ LEAST_SPREAD_DEG = 5.0
 CANDIDATES, MOST_SAMPLES = 4, 1000
 
 
+def _beats(error: float, constant_error: float) -> bool | None:
+    """None where all samples are alike, so that there is no telling."""
+    return error < LEARNED_BELOW * constant_error if constant_error > 0 else None
+
+
 def _verdict(name: str, error: float, constant_error: float) -> Json:
     """The keys for the scores. `name` is that of the error."""
-    return {"learned": bool(error < LEARNED_BELOW * constant_error), "constant_guess": {name: constant_error}}
+    return {"learned": _beats(error, constant_error), "constant_guess": {name: constant_error}}
 
 
 def class_verdict(estimates: np.ndarray, labels: np.ndarray) -> Json:
-    """Against always answering the commonest class. With only one, there is no telling."""
+    """Against always answering the commonest class."""
     commonest = float(np.bincount(labels).max() / len(labels))
-    learned = bool(np.mean(estimates != labels) < LEARNED_BELOW * (1 - commonest)) if commonest < 1 else None
+    learned = _beats(float(np.mean(estimates != labels)), 1 - commonest)
     return {"learned": learned, "constant_guess": {"class_accuracy": commonest}}
 
 

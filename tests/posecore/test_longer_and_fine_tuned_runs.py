@@ -40,7 +40,7 @@ def longer(short_run):
 @pytest.fixture(scope="module")
 def hands(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "hands"
-    render_hands(RenderHandsConfig(folder, 9))
+    render_hands(RenderHandsConfig(folder, 100))
     return folder
 
 
@@ -98,18 +98,18 @@ def test_two_processes_extend_a_run_as_one_does(longer, capsys):
 
 
 def test_a_hand_run_extends_its_stages_and_trains_again_what_rests_on_them(hands, capsys):
-    job = ["train-handpose", "--data", hands, *BRIEF_HAND_FLAGS, "--regressor-epochs", 1.5, "--detector-epochs", 1]
-    run_json(capsys, *job, "--epochs", 1)
+    job = ["train-handpose", "--data", hands, *BRIEF_HAND_FLAGS, "--regressor-epochs", 0.12, "--detector-epochs", 0.08]
+    run_json(capsys, *job, "--epochs", 0.08)
     first = weights(Path("runs/hands"))
     with steps_taken() as rates:
-        run_json(capsys, *job, "--epochs", 2)
+        run_json(capsys, *job, "--epochs", 0.16)
     assert len(rates) == 2 + 3  # What the stacks lack, and all of the regressor's.
     changed = {
         name.split(".")[0] for name, values in weights(Path("runs/hands")).items() if (values != first[name]).any()
     }
     assert changed == {"stacks", "regressor"}
     with steps_taken() as rates:
-        run_json(capsys, *job, "--epochs", 2, "--detector-epochs", 1.5)
+        run_json(capsys, *job, "--epochs", 0.16, "--detector-epochs", 0.12)
     assert len(rates) == 1
 
 
