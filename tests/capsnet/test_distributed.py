@@ -18,19 +18,23 @@ from support import linux_only
 from training_support import TINY, TINY_FLAGS, log_of, weights
 
 
-def assert_same_training(folder, reference):
+def assert_same_training(folder, reference, leaving_out=()):
     for got, wanted in zip(log_of(folder), log_of(reference), strict=True):
         assert got.pop("split") == wanted.pop("split")
         assert got == pytest.approx(wanted, rel=1e-3)
     for name, wanted in weights(reference).items():
-        assert (weights(folder)[name] - wanted).norm() <= 1e-3 * wanted.norm(), name
+        if not name.startswith(leaving_out):
+            assert (weights(folder)[name] - wanted).norm() <= 1e-3 * wanted.norm(), name
 
 
 def test_two_processes_match_one_at_the_same_batch(bracket_data, one_process, tmp_path):
-    """The batch of 33 divides unevenly."""
+    """The batch of 33 divides unevenly. The final fit, which one process makes, magnifies the rounding."""
     scores = train(TrainConfig(bracket_data.folder, tmp_path / "two", epochs=0.2, processes=2, **TINY))
     assert scores["count"] == 200
-    assert_same_training(tmp_path / "two", one_process)
+    assert_same_training(tmp_path / "two", one_process, leaving_out=("head", "decoder"))
+    alone = json.loads((one_process / "scores.json").read_text())
+    for key in ("rotation_mean_deg", "reconstruction_psnr_db"):
+        assert scores[key] == pytest.approx(alone[key], rel=0.05)
 
 
 @given(st.integers(1, 300), st.lists(st.floats(0.01, 100), min_size=1, max_size=6))
@@ -80,6 +84,7 @@ def test_two_unequal_nodes_split_by_speed_and_match_one_process(bracket_data, tm
         "--learning-rate",
         3e-4,
         *TINY_FLAGS,
+        "--plain",
         "--json",
     ]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -94,12 +99,16 @@ def test_two_unequal_nodes_split_by_speed_and_match_one_process(bracket_data, tm
     even, uneven = (row["parts"] for row in Run("runs/bracket").metrics() if "parts" in row)
     assert even == [17, 16]
     assert uneven[0] > 1.5 * uneven[1]
-    train(TrainConfig(bracket_data.folder, tmp_path / "one", epochs=1, learning_rate=3e-4, processes=1, **TINY))
+    train(
+        TrainConfig(
+            bracket_data.folder, tmp_path / "one", epochs=1, learning_rate=3e-4, processes=1, plain=True, **TINY
+        )
+    )
     assert_same_training(tmp_path / "runs/bracket", tmp_path / "one")
 
 
 def test_a_run_continues_with_another_number_of_processes(bracket_data, tmp_path, monkeypatch):
-    options = TINY | {"epochs": 1, "learning_rate": 3e-4, "checkpoint_seconds": 0}
+    options = TINY | {"epochs": 1, "learning_rate": 3e-4, "checkpoint_seconds": 0, "plain": True}
     train(TrainConfig(bracket_data.folder, tmp_path / "whole", processes=1, **options))
 
     def interrupted(*arguments, save=Trainer._save):
