@@ -23,6 +23,7 @@ from render import Renderer
 from render.dataset.backgrounds import make_backgrounds
 from support import box_of, refusal, render, rotations, run_json
 from training_support import TINY
+from training_support import table_in
 
 PREDICT = "predict", "--run", "bracket"
 INTRINSICS = 610.0, 600.0, 322.0, 236.0
@@ -214,7 +215,7 @@ def test_a_moved_run_predicts_without_opengl(scenes, tmp_path):
 def test_the_bundled_run_reconstructs_at_once(capsys, tmp_path):
     paths = run_json(capsys, "reconstruct", "--run", "bracket")
     assert all((tmp_path / path).is_relative_to(tmp_path) and (tmp_path / path).exists() for path in paths.values())
-    with Image.open(paths["reconstructions"]) as sheet:
-        drawn = np.array_split(np.asarray(sheet.convert("L")), 6)[1][4:-4]
-    assert np.ptp(np.quantile(drawn, (0.25, 0.75))) > 60
+    _, clean, drawn = (table_in(paths["reconstructions"])[y : y + 72] for y in (2, 76, 150))
+    assert np.corrcoef(clean.ravel(), drawn.ravel())[0, 1] > 0.85
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < 4 * 10**6
     assert sum(path.stat().st_size for path in asset("bracket_run").rglob("*")) < 10**7
