@@ -4,7 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -143,6 +143,15 @@ def _largest_difference(model: bytes, graph: _Graph, trained: TrainedCapsNet, im
     return float(np.max([np.abs(each).max() for each in differences]))
 
 
+def _is_export(path: Path) -> bool:
+    import onnx
+
+    with suppress(Exception):  # The error for other files is protobuf's, which is no dependency of ours.
+        outputs = onnx.load_model_from_string(path.read_bytes()).graph.output
+        return {"lengths", "capsules"} <= {output.name for output in outputs}
+    return False
+
+
 @explained_os_errors()
 def export_onnx(config: ExportConfig) -> Json:
     missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]
@@ -151,7 +160,9 @@ def export_onnx(config: ExportConfig) -> Json:
     trained, name = TrainedCapsNet(config.run, "cpu"), f"{Path(config.run).resolve().name}.onnx"
     out = Path(config.out or Path("exports", name))
     out = out / name if out.is_dir() else out
-    require(config.overwrite or not out.exists(), f"{out} already exists. Choose another --out, or add --overwrite.")
+    if out.exists():
+        require(_is_export(out), f"{out} already exists, and is not an export. Choose another --out.")
+        require(config.overwrite, f"{out} already exists. Choose another --out, or add --overwrite.")
 
     graph = _Graph(trained)
     images = _trial_images(graph.shape)

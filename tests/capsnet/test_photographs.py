@@ -22,8 +22,7 @@ from posecore.io.files import asset
 from render import Renderer
 from render.dataset.backgrounds import make_backgrounds
 from support import box_of, refusal, render, rotations, run_json
-from training_support import TINY
-from training_support import table_in
+from training_support import TINY, table_in
 
 PREDICT = "predict", "--run", "bracket"
 INTRINSICS = 610.0, 600.0, 322.0, 236.0
