@@ -9,5 +9,5 @@ from .config import RenderConfig as RenderConfig
 from .meshes.loading import load_mesh as load_mesh
 from .meshes.mesh import Mesh as Mesh
 from .models.object_model import ObjectModel as ObjectModel
-from .models.symmetry_search import find_symmetry as find_symmetry
+from .models.symmetry_features import find_symmetry as find_symmetry
 from .renderer import Renderer as Renderer

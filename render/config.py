@@ -51,8 +51,8 @@ class RenderConfig(Config):
     """Also store these, from the full mesh, at the pixel centres."""
     intrinsics: Annotated[tuple[float, float, float, float] | None, arg(metavar="FX FY CX CY")] = None
     """Your camera, in pixels. Default: a centred one with a field of view of 30 degrees, or 15 with --randomize."""
-    up: Literal["x", "y", "z", "-x", "-y", "-z"] = "y"
-    """The model's axis that points up when pitch and roll are 0."""
+    up: Literal["x", "y", "z", "-x", "-y", "-z"] | None = None
+    """The model's axis that points up when pitch and roll are 0. Default: what the file states, or else y."""
     yaw: Range = ()
     """Degrees about the up axis. A STEP in any of the four ranges makes a regular sweep."""
     pitch: Annotated[Range, arg(aliases=("--elevation",))] = ()
@@ -90,7 +90,7 @@ class RenderConfig(Config):
         self.layers = tuple(sorted(set(as_tuple(self.layers))))
         require(self.model, "Give at least one mesh with --model.")
         check_layers(self.layers)
-        require(self.up in ("x", "y", "z", "-x", "-y", "-z"), "--up is x, y, z, -x, -y or -z.")
+        require(self.up in (None, "x", "y", "z", "-x", "-y", "-z"), "--up is x, y, z, -x, -y or -z.")
         require(self.count is None or 1 <= self.count <= MAX_COUNT, f"--count is from 1 to {MAX_COUNT:,}.")
         check_seed(self.seed)
         require(self.classes is None or 1 <= self.classes <= 1000, "--classes is from 1 to 1000.")
@@ -146,7 +146,7 @@ class ExportConfig(Config):
     out: Path | None = None
     """The file (npz) or folder to write. Default: exports/<name>.npz or exports/<name>-<format>."""
     unit: Literal["mm", "cm", "m", "in"] | None = None
-    """For BOP, the unit of the mesh files. Default: what the file states, else m below a diameter of 5, else mm."""
+    """For BOP, the unit of the mesh files. Default: what the file states, or m or mm by the size, if that is plain."""
     overwrite: bool = False
     """Replace an earlier export."""
 

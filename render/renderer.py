@@ -16,6 +16,7 @@ from render.drawing.fidelity import Plan, choose_plan
 from render.drawing.painter import Painter
 from render.gl.context import shared_context
 from render.gl.rasteriser import Rasteriser
+from render.meshes.brightness import bright_enough
 from render.meshes.loading import find_models, load_mesh
 from render.meshes.mesh import Mesh
 from render.meshes.surface import surface_of
@@ -58,10 +59,10 @@ class Renderer:
             paths = find_models([model])
             require(len(paths) == 1, "A Renderer draws one model. Give it a file, not a folder.")
             model = load_mesh(paths[0])
-        self.mesh = model
+        self.mesh = model = bright_enough(model, "The model", color)
         self._frame = ModelFrame(*model.ball)
         context, full = shared_context(gpu), surface_of(model)
-        plan = Plan() if exact else choose_plan(context, full, self.camera, color, (1.0, 1.0))
+        plan = Plan() if exact else choose_plan(context, full, self.camera, color)
         self._painter = Painter(Rasteriser(context, self.camera), lambda: full, plan, model.ball[1])
 
     def translations(self, rotations: ArrayLike, scale: ArrayLike = 1.0) -> np.ndarray:

@@ -11,6 +11,7 @@ from posecore.config import MILLIMETRES_IN
 from posecore.errors import require
 from posecore.geometry.pose import ModelFrame, RigidPose
 from render.export.bop_models import bop_frame
+from render.meshes.cutting import solid_parts
 from render.meshes.mesh import Mesh
 from render.models.object_model import ObjectModel
 
@@ -44,7 +45,7 @@ def match_objects(models: Sequence[ObjectModel], data: BopSet, wanted: int | Non
     by_name: dict[int, Match] = {}
     by_shape: dict[int, Match] = {}
     for model in models:
-        mesh = model.mesh
+        mesh = solid_parts(model.mesh)
         options = {key: Match.of(model, mesh, info) for key, info in data.objects.items() if wanted in (None, key)}
         options = {key: match for key, match in options.items() if match.misfit < SAME_SHAPE}
         named = {

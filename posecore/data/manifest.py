@@ -131,7 +131,7 @@ class DrawingFacts:
     """How a model was drawn."""
 
     simplified_faces: int | None
-    samples: int
+    samples: int | float
     cull: bool
     psnr_db: float | None
 
@@ -163,7 +163,7 @@ class ModelFacts(MeshFacts):
 @dataclass(frozen=True, kw_only=True)
 class ObjectManifest(Manifest):
     KIND = "objects"
-    CURRENT_REVISION = 1
+    CURRENT_REVISION = 2
     settings: ObjectSettings
     intrinsics: np.ndarray
     models: tuple[ModelFacts, ...]

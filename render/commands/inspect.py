@@ -10,6 +10,7 @@ from posecore.data.manifest import MANIFEST, ObjectManifest, read_manifest
 from posecore.data.shard_folders import missing_shards
 from posecore.data.store import Store
 from posecore.errors import explained_os_errors, require
+from posecore.io.console import say
 from posecore.io.files import Json, read_json
 from posecore.io.stored_json import to_json
 from posecore.runs import DESCRIPTION, SCORES, Run
@@ -32,11 +33,14 @@ def inspect(config: InspectConfig) -> Json:
 def _mesh(name: Path) -> Json:
     from render.meshes.loading import find_models, load_mesh
     from render.meshes.topology import orient, weld
-    from render.models.symmetry_search import find_symmetry
+    from render.models.symmetry_features import search_symmetry
 
     (path,) = find_models([name])
     mesh = load_mesh(path)
-    symmetry = find_symmetry(mesh)
+    finding = search_symmetry(mesh)
+    symmetry = finding.symmetry
+    if finding.remark:
+        say(f"{path.name} {finding.remark}")
     return {
         "file": str(path),
         "faces": len(mesh.faces),
@@ -46,8 +50,10 @@ def _mesh(name: Path) -> Json:
         "centre": mesh.ball[0].tolist(),
         "radius": mesh.ball[1],
         "unit_mm": mesh.unit_mm,
+        "up_axis": mesh.up_axis,
         "closed": bool(orient(*weld(mesh.unit_vertices, mesh.faces)).closed.all()),
         "coloured": mesh.colours is not None,
+        "transparent": mesh.alpha_cutoff is not None,
         "textures": [f"{texture.shape[1]}x{texture.shape[0]}" for texture in mesh.textures],
         "missing": mesh.missing,
         "symmetry": {"summary": str(symmetry), **to_json(symmetry)},

@@ -81,9 +81,13 @@ def _prepare(
     specs = specs_by_model(config.symmetry, names)
     pictures = backgrounds.choose_pictures(Path(config.backgrounds), side, config.seed) if config.backgrounds else []
     with staging(folder) as stage:
-        meshes = list(
-            workers.map(partial(source.import_model, path, names[i], stage, i) for i, path in enumerate(paths))
-        )
+        imports = (partial(source.import_model, path, names[i], stage, i, config) for i, path in enumerate(paths))
+        # The first worker will plan the first model, which takes longest, so another one reads it.
+        first: list[Callable[[], Any]] = [partial(source.warm_up, config.gpu), *imports]
+        _, *imported = workers.map(first)
+        meshes = [model.facts for model in imported]
+        if config.up is None:
+            sweep = sweep.with_stated_up({model.facts.name: model.up_axis for model in imported if model.up_axis})
         settings = ObjectSettings(
             models=tuple(mesh.digest for mesh in meshes),
             count=sum(layout.splits.values()),
@@ -104,11 +108,12 @@ def _prepare(
         require_space(folder, fields, settings.count // layout.shards)
 
         calls: list[Callable[[], Any]] = []
-        for index in range(len(paths)):
-            calls.append(partial(source.plan_model, stage, index, settings, config.gpu))
-            calls.append(partial(source.examine_model, stage, index, specs[index], config.color))
+        for index, name in enumerate(names):
+            calls.append(partial(source.plan_model, stage, index, name, settings, config.gpu))
+            calls.append(partial(source.examine_model, stage, index, name, specs[index], settings))
         if config.randomize:
             calls.append(partial(source.save_backgrounds, stage, pictures, side, config.seed))
+        calls.append(partial(source.warm_up, config.gpu))
         findings = iter(list(workers.map(calls)))
         models = tuple(ModelFacts(**vars(mesh), drawing=next(findings), symmetry=next(findings)) for mesh in meshes)
         for model in models:

@@ -10,7 +10,8 @@ from posecore.data.seeded import uniform_rows
 from posecore.geometry.rotations import frame_around, rotation_about, rotation_from_z, sphere_directions, unit
 from render.gl.context import Context
 from render.gl.objects import Texture
-from render.gl.rasteriser import Drawing, Effects, LoadedSurface
+from render.gl.rasteriser import Effects
+from render.gl.surfaces import Drawing, LoadedSurface
 from render.meshes.surface import build_surface
 
 NUMBERS_PER_SAMPLE = 72

@@ -134,6 +134,8 @@ class Sampler:
             values["image"] = painter.images(each.poses, self._settings.color, each.variation)
             if CLEAN in arrays:
                 values[CLEAN] = painter.clean_images(each.poses, self._settings.color, self._clean_rasteriser)
+            if len(each.positions) == len(rows) and values["label"].ndim:  # Large layers take long to copy.
+                return values
             for name, array in arrays.items():
                 array[each.positions] = values[name]
         return arrays

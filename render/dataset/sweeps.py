@@ -1,7 +1,8 @@
 """Which pose each sample has."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +15,14 @@ from posecore.geometry.rotations import rotation_about, rotation_from_z
 from render.config import DEFAULT_COUNT, MAX_COUNT, RenderConfig
 
 TEST_SHARE = 7
+DEFAULT_UP = "y"
 RANDOMIZED_SHIFT = 0.06
-FULL_RANGES = {"yaw": (0.0, 360.0), "pitch": (-90.0, 90.0), "roll": (0.0, 360.0), "scale": (0.7, 1.0)}
+FULL_RANGES: dict[str, tuple[float, ...]] = {
+    "yaw": (0.0, 360.0),
+    "pitch": (-90.0, 90.0),
+    "roll": (0.0, 360.0),
+    "scale": (0.7, 1.0),
+}
 AT_REST = {"yaw": (0.0,), "pitch": (0.0,), "roll": (0.0,), "scale": (1.0,)}
 # For each up axis, the model's axes that point to the right of the picture and up in it.
 _RIGHT_AND_UP = {"x": (1, 0), "y": (0, 1), "z": (0, 2)}
@@ -70,7 +77,20 @@ class Sweep:
             room = float(camera.sine_to_edge(camera.rays(corners)).min() * camera.fitting_distance)
             require(room > 0.1, f"A --shift of {shift:g} pixels leaves no room for the model. Lower it.")
             ranges["scale"] = tuple(round(value * room - 5e-7, 6) for value in ranges["scale"])
-        return cls(SweepSettings(ranges, float(shift), config.up, config.seed))
+        return cls(SweepSettings(ranges, float(shift), config.up or DEFAULT_UP, config.seed))
+
+    def with_stated_up(self, stated: Mapping[str, str]) -> "Sweep":
+        """With the up axis that the files state. `stated` has it for each model whose file does."""
+        axes = set(stated.values())
+        if len(axes) == 1:
+            return Sweep(replace(self.settings, up=axes.pop()))
+        every_rotation = all(self.settings.ranges[name] == FULL_RANGES[name] for name in ("yaw", "pitch", "roll"))
+        examples = " and ".join(f"{axis} in {name}" for axis, name in {a: n for n, a in stated.items()}.items())
+        require(
+            not axes or every_rotation,
+            f"The files state different up axes: {examples}. One data set has one, so choose it with --up.",
+        )
+        return self
 
     def _steps(self) -> dict[str, int]:
         """How many values each stepped range has. A full turn leaves out its end, which repeats its start."""
@@ -105,6 +125,20 @@ class Sweep:
             for name, count in self._steps().items():
                 index, position = np.divmod(index, count)
                 values[name] = self.settings.ranges[name][0] + position * self.settings.ranges[name][2]
+        return self._placed(values, fractions, camera)
+
+    def probes(self, count: int, camera: Camera) -> ScaledPoses:
+        """A few poses that stand for all, whatever the seed. Where there are steps, most of them are on one."""
+        fractions = even_rows(0, "probes", np.arange(count), 6)
+        values = self._spread(fractions)
+        like_training = np.arange(count) % TEST_SHARE < TEST_SHARE - 1
+        for name, steps in self._steps().items():
+            low, _, step = self.settings.ranges[name]
+            position = np.floor(fractions[:, list(FULL_RANGES).index(name)] * steps)
+            values[name] = np.where(like_training, low + position * step, values[name])
+        return self._placed(values, fractions, camera)
+
+    def _placed(self, values: dict[str, np.ndarray], fractions: np.ndarray, camera: Camera) -> ScaledPoses:
         views = view_rotation(values["yaw"], values["pitch"], values["roll"], self.settings.up)
         return place(views, values["scale"], self.settings.shift * (2 * fractions[:, 4:] - 1), camera)
 
@@ -129,3 +163,7 @@ class Sweep:
             else:
                 values[name] = low + (high - low) * fraction
         return values
+
+
+EVERY_ROTATION = Sweep(SweepSettings(FULL_RANGES | {"scale": (1.0,)}, 0.0, DEFAULT_UP, 0))
+"""Of a model that fills the frame."""

@@ -6,40 +6,44 @@ from functools import cached_property
 
 import numpy as np
 
-from posecore.data.seeded import even_rows
 from posecore.drawing.mosaics import psnr_db
 from posecore.geometry.camera import Camera
-from posecore.geometry.rotations import frame_around, rotation_about, sphere_directions
 from render.dataset.randomising import sample_lighting
-from render.dataset.sweeps import place
-from render.drawing.baking import Baker
+from render.dataset.sweeps import EVERY_ROTATION, Sweep
+from render.drawing.baking import Baker, with_open_views
+from render.drawing.full_surface import FullSurface
 from render.gl.context import Context
-from render.gl.rasteriser import Drawing, LoadedSurface, Rasteriser
+from render.gl.rasteriser import Rasteriser
+from render.gl.surfaces import Drawing, LoadedSurface
 from render.meshes.mesh import area_vectors
 from render.meshes.polygons import compact
 from render.meshes.simplification import simplify
-from render.meshes.surface import Sides, Surface, build_surface
+from render.meshes.surface import Sides, Surface
 from render.meshes.topology import weld
 from render.models.object_model import StoredModel, simplified_path
 
 EXACT_SAMPLES = 8
-SAMPLES = (2, 3, 4, 6)
+SAMPLES = (1.5, 2, 3, 4, 6)
+FEWEST_SAMPLES = 128**2
+"""An image of fewer gets at least 2x2 a pixel: less would gain little time, and make its edges rough."""
 REQUIRED_DB, WORST_IMAGE_DB = 35.5, 30.0
 """The promise is 35 dB over a data set. The half decibel covers the difference between it and the probes."""
 SMALLEST_COVERAGE = 0.15
 """An object that fills less of the frame is judged as if the frame were cropped, so empty space earns nothing."""
+DIMMEST_PEAK = 0.5
+"""An object that is nowhere this bright is judged as if it were, so darkness earns nothing either."""
 FEWEST_FACES, MOST_FACES = 300, 200_000
-COARSE_CREASE_DEG = 20.0
-"""Low, because vertices that are not shared give the baking more freedom and cost little."""
+FEWEST_FACES_A_PIXEL = 1 / 3
+"""Once faces are a small part of the cost, fewer of them gain little and still lose detail."""
 # llvmpipe's costs in nanoseconds. They are constants, so that every shard and every run makes the same choice.
-CULLED_FACE_NS, TWO_SIDED_FACE_NS, SAMPLE_NS = 50, 90, 9
+CULLED_FACE_NS, TWO_SIDED_FACE_NS, SAMPLE_NS = 90, 130, 5
 
 
 @dataclass(frozen=True)
 class Plan:
     simplified: Surface | None = None
     """None stands for the full mesh."""
-    samples: int = EXACT_SAMPLES
+    samples: float = EXACT_SAMPLES
     cull: bool = False
     psnr_db: float | None = None
     """Against the exact pictures, on the probe poses."""
@@ -53,10 +57,16 @@ def stored_plan(model: StoredModel) -> Plan:
 
 
 def choose_plan(
-    context: Context, full: Surface, camera: Camera, colour: bool, scales: tuple[float, float], *, varied: bool = False
+    context: Context,
+    full: Surface,
+    camera: Camera,
+    colour: bool,
+    sweep: Sweep = EVERY_ROTATION,
+    *,
+    varied: bool = False,
 ) -> Plan:
     """`varied` checks under the lights and materials of --randomize, whose highlights show facets."""
-    return _Search(context, full, camera, colour, scales, varied).run()
+    return _Search(context, full, camera, colour, sweep, varied).run()
 
 
 def _face_cost(surface: Surface) -> int:
@@ -66,75 +76,94 @@ def _face_cost(surface: Surface) -> int:
 
 class _Search:
     def __init__(
-        self, context: Context, full: Surface, camera: Camera, colour: bool, scales: tuple[float, float], varied: bool
+        self, context: Context, full: Surface, camera: Camera, colour: bool, sweep: Sweep, varied: bool
     ) -> None:
-        self._context, self._full, self._colour = context, full, colour
-        self._loaded, self._rasteriser = LoadedSurface(context, full), Rasteriser(context, camera)
+        self._context = context
+        self._surface = full
+        self._colour = colour
+        self._full = FullSurface(context, full)
+        self._rasteriser = Rasteriser(context, camera)
         self._pixels = camera.width * camera.height
-        self._side = math.ceil(2 * max(camera.fx, camera.fy) * scales[1] / camera.fitting_distance)
+        self._side = math.ceil(2 * max(camera.fx, camera.fy) * sweep.settings.scales[1] / camera.fitting_distance)
 
         count = 40 if self._pixels <= 64**2 else 20 if self._pixels <= 256**2 else 8
-        roll, scale = even_rows(0, "probes", np.arange(count), 2).T
-        views = rotation_about((0, 0, 1), 2 * np.pi * roll) @ frame_around(sphere_directions(count))
-        probes = place(views, scales[0] + (scales[1] - scales[0]) * scale, np.zeros((count, 2)), camera)
-        self._poses = probes.matrix
+        self._poses = sweep.probes(count, camera).matrix
         self._lighting = sample_lighting(count) if varied else None
-        self._exact = self._draw(self._loaded, EXACT_SAMPLES, cull=False)
+        self._exact = self._draw(self._full.loaded, EXACT_SAMPLES, cull=False)
         covered = (self._exact.reshape(count, self._pixels, -1) > 0).any(-1).mean()
         self._strictness = max(1.0, SMALLEST_COVERAGE / max(covered, 1e-6))
-        self._best, self._best_cost = Plan(), math.inf
+        self._strictness *= max(1.0, DIMMEST_PEAK / max(float(self._exact.max()), 1e-6)) ** 2
+        self._best = Plan()
+        self._best_cost = math.inf
 
     @cached_property
     def _baker(self) -> Baker:
-        return Baker(self._context, self._loaded, self._side)
+        return Baker(self._context, self._full, self._side)
 
-    def _draw(self, surface: LoadedSurface, samples: int, cull: bool) -> np.ndarray:
-        images = self._rasteriser.images(
-            [Drawing(surface, self._poses, self._lighting, cull=cull)], samples, self._colour
-        )
+    def _draw(self, surface: LoadedSurface, samples: float, cull: bool) -> np.ndarray:
+        drawing = Drawing(surface, self._poses, self._lighting, cull=cull)
+        images = self._rasteriser.images([drawing], samples, self._colour)
         return images.reshape(len(images), -1).astype(np.float32) / 255
 
-    def _sample_cost(self, samples: int) -> int:
+    def _errors(self, surface: LoadedSurface, samples: float) -> np.ndarray:
+        """The mean squared error of each probe."""
+        return np.square(self._draw(surface, samples, cull=True) - self._exact).mean(1)
+
+    def _passes(self, errors: np.ndarray) -> bool:
+        errors = errors * self._strictness
+        return psnr_db(errors.mean()) >= REQUIRED_DB and psnr_db(errors.max()) >= WORST_IMAGE_DB
+
+    def _sample_cost(self, samples: float) -> float:
         return self._pixels * samples**2 * SAMPLE_NS
 
-    def _try(self, surface: Surface) -> bool:
-        """Keep the surface if it passes with a number of samples at which it is the cheapest so far."""
-        loaded = self._loaded if surface is self._full else LoadedSurface(self._context, surface)
-        face_cost, last = _face_cost(surface), None
+    def _try(self, simplified: Surface | None) -> bool:
+        """Keep the surface, or the full one, if it passes with a number of samples at which it is the cheapest yet."""
+        loaded = LoadedSurface(self._context, simplified) if simplified else self._full.loaded
+        face_cost = _face_cost(simplified or self._surface)
+        last = -math.inf
         for samples in SAMPLES:
+            if samples < 2 and self._pixels * samples**2 < FEWEST_SAMPLES:
+                continue
             cost = face_cost + self._sample_cost(samples)
             # More samples are no remedy for too few faces, unless they come cheaply beside the faces.
-            dear = surface is not self._full and samples > SAMPLES[1] and self._sample_cost(samples) > 2 * face_cost
+            dear = simplified is not None and samples > 3 and self._sample_cost(samples) > 2 * face_cost
             if cost >= self._best_cost or dear:
                 break
-            errors = np.square(self._draw(loaded, samples, cull=True) - self._exact).mean(1)
+            errors = self._errors(loaded, samples)
             level = psnr_db(errors.mean() * self._strictness)
-            if level >= REQUIRED_DB and psnr_db(errors.max() * self._strictness) >= WORST_IMAGE_DB:
-                simplified = None if surface is self._full else surface
-                self._best, self._best_cost = Plan(simplified, samples, True, psnr_db(errors.mean())), cost
+            if self._passes(errors):
+                self._best = Plan(simplified, samples, True, psnr_db(errors.mean()))
+                self._best_cost = cost
                 return True
-            if last is not None and level + (level - last) < REQUIRED_DB:
+            if samples >= 3 and level + (level - last) < REQUIRED_DB:
                 break
             last = level
         return False
 
     def run(self) -> Plan:
-        # Once faces are a small part of the cost, fewer of them gain little and still lose detail.
-        fewest = max(FEWEST_FACES, 0.45 * self._sample_cost(SAMPLES[0]) / CULLED_FACE_NS)
-        most = min(0.6 * len(self._full.faces), MOST_FACES)
+        full = self._surface
+        fewest = max(FEWEST_FACES, FEWEST_FACES_A_PIXEL * self._pixels)
+        most = min(0.6 * len(full.faces), MOST_FACES)
         if fewest <= most:
-            self._search(*compact(*weld(self._full.positions.astype(np.float64), self._full.faces)), fewest, most)
-        self._try(self._full)
-        return self._best
+            self._search(*compact(*weld(full.positions.astype(np.float64), full.faces)), fewest, most)
+        self._try(None)
+        return self._culling_more(self._best)
+
+    def _culling_more(self, plan: Plan) -> Plan:
+        """The plan with back faces drawn only from where they are seen, if it still passes."""
+        if plan.simplified is None or Sides.BOTH not in plan.simplified.batches[:, 3]:
+            return plan
+        surface = with_open_views(self._context, plan.simplified, self._side)
+        errors = self._errors(LoadedSurface(self._context, surface), plan.samples)
+        return Plan(surface, plan.samples, True, psnr_db(errors.mean())) if self._passes(errors) else plan
 
     def _search(self, vertices: np.ndarray, faces: np.ndarray, fewest: float, most: float) -> None:
         """Double or halve the number of faces until the outcome changes, then narrow it down."""
-        count, fails, passes = min(max(2.0 * self._side**2, fewest), most), 0.0, math.inf
+        count = min(max(1.25 * self._side**2, fewest), most)
+        fails, passes = 0.0, math.inf
         while count <= most and passes > max(1.2 * fails, fewest):
-            coarse = simplify(vertices, faces, int(count))
-            if area_vectors(*coarse).any() and self._try(
-                self._baker.bake(build_surface(*coarse, None, COARSE_CREASE_DEG, math.inf))
-            ):
+            coarse = simplify(vertices, faces, int(count), keep_rims=True)
+            if area_vectors(*coarse).any() and self._try(self._baker.bake(*coarse)):
                 passes = count
             else:
                 fails = count

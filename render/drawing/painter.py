@@ -8,7 +8,9 @@ import numpy as np
 from posecore.geometry.pose import RigidPose
 from render.dataset.randomising import Variation, headlight
 from render.drawing.fidelity import Plan
-from render.gl.rasteriser import Drawing, LoadedSurface, Rasteriser
+from render.drawing.full_surface import FullSurface
+from render.gl.rasteriser import Rasteriser
+from render.gl.surfaces import Drawing, LoadedSurface
 from render.meshes.surface import Surface
 
 CLEAN_SAMPLES = 2
@@ -17,20 +19,25 @@ LAYER_TYPES = {"depth": (np.float32, ()), "mask": (np.bool_, ()), "normals": (np
 
 class Painter:
     def __init__(self, rasteriser: Rasteriser, full: Callable[[], Surface], plan: Plan, radius: float) -> None:
-        self._rasteriser, self._make_full, self.plan, self._radius = rasteriser, full, plan, radius
+        self._rasteriser = rasteriser
+        self._make_full = full
+        self.plan = plan
+        self._radius = radius
 
     @cached_property
-    def _full(self) -> LoadedSurface:
-        return LoadedSurface(self._rasteriser.context, self._make_full())
+    def _full(self) -> FullSurface:
+        return FullSurface(self._rasteriser.context, self._make_full())
 
     @cached_property
     def _planned(self) -> LoadedSurface:
-        return LoadedSurface(self._rasteriser.context, self.plan.simplified) if self.plan.simplified else self._full
+        if self.plan.simplified is None:
+            return self._full.loaded
+        return LoadedSurface(self._rasteriser.context, self.plan.simplified)
 
     def images(
         self, poses: RigidPose, colour: bool, variation: Variation | None = None, *, exact: bool = False
     ) -> np.ndarray:
-        plan, surface = (Plan(), self._full) if exact else (self.plan, self._planned)
+        plan, surface = (Plan(), self._full.loaded) if exact else (self.plan, self._planned)
         if variation is None:
             return self._rasteriser.images([Drawing(surface, poses.matrix, cull=plan.cull)], plan.samples, colour)
         drawings = [Drawing(surface, poses.matrix, variation.lighting, cull=plan.cull), *variation.occluders]
@@ -44,15 +51,17 @@ class Painter:
     def layers(
         self, poses: RigidPose, names: Sequence[str], variation: Variation | None = None
     ) -> dict[str, np.ndarray]:
-        """Layers are labels, so they always come from the full mesh, with both sides of every face."""
+        """Layers are labels, so they always come from the full mesh."""
         if not names:
             return {}
-        drawn = self._rasteriser.layers(
-            [Drawing(self._full, poses.matrix), *(variation.occluders if variation else ())]
-        )
-        makers = {
-            "depth": lambda: np.abs(drawn[..., 3]) * np.float32(self._radius),
-            "mask": lambda: drawn[..., 3] > 0,
-            "normals": lambda: drawn[..., :3],
-        }
-        return {name: makers[name]().astype(LAYER_TYPES[name][0], copy=False) for name in names}
+        occluders = variation.occluders if variation else ()
+        labels = self._full.labels(self._rasteriser, poses.matrix, "normals" in names, occluders)
+        layers: dict[str, np.ndarray] = {}
+        if "mask" in names:
+            layers["mask"] = labels.depth > 0
+        if "depth" in names:
+            layers["depth"] = np.abs(labels.depth, out=labels.depth)
+            layers["depth"] *= np.float32(self._radius)
+        if labels.normals is not None:
+            layers["normals"] = labels.normals
+        return {name: layers[name] for name in names}

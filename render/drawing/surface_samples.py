@@ -1,5 +1,6 @@
 """A model's normals, depth and colour at every sample of an image, for comparing it with pictures."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +10,13 @@ from posecore.geometry.camera import Camera
 from posecore.geometry.pose import RigidPose
 from render.drawing.fidelity import Plan, choose_plan, stored_plan
 from render.gl.context import shared_context
-from render.gl.rasteriser import Drawing, LoadedSurface, Rasteriser
+from render.gl.rasteriser import Rasteriser
+from render.gl.surfaces import Drawing, LoadedSurface
+from render.meshes.brightness import LUMA
 from render.meshes.mesh import PLAIN_GREY
 from render.meshes.surface import Surface, surface_of
 from render.models.object_model import ObjectModel, StoredModel
 
-LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 MOST_SAMPLES = 4
 
 
@@ -29,7 +31,7 @@ class DrawableModel:
     def for_camera(cls, model: ObjectModel, colour: bool, camera: Camera) -> "DrawableModel":
         """Simplified as far as `camera` allows when the model fills its image."""
         full = surface_of(model.mesh)
-        plan = choose_plan(shared_context(), full, camera, colour, (1.0, 1.0))
+        plan = choose_plan(shared_context(), full, camera, colour)
         return cls._planned(plan.simplified or full, plan, colour)
 
     @classmethod
@@ -40,7 +42,8 @@ class DrawableModel:
 
     @classmethod
     def _planned(cls, surface: Surface, plan: Plan, colour: bool) -> "DrawableModel":
-        return cls(LoadedSurface(shared_context(), surface), min(plan.samples, MOST_SAMPLES), plan.cull, colour)
+        samples = min(math.ceil(plan.samples), MOST_SAMPLES)
+        return cls(LoadedSurface(shared_context(), surface), samples, plan.cull, colour)
 
 
 class SurfaceSampler:
@@ -58,7 +61,7 @@ class SurfaceSampler:
         model = self._model
         drawings = [Drawing(model.surface, poses.matrix, cull=model.cull)]
         surface = self._rasteriser.layers(drawings)
-        if "COLOURS" not in model.surface.defines:
+        if not model.surface.coloured:
             return surface, np.full((*surface.shape[:3], 3 if model.colour else 1), PLAIN_GREY / 255, np.float32)
         albedo = self._rasteriser.layers(drawings, "ALBEDO")[..., :3]
         return surface, np.ascontiguousarray(albedo) if model.colour else albedo @ LUMA

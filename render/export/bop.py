@@ -23,6 +23,7 @@ from render.export.bop_models import bop_frame, model_info, unit_in_mm, write_mo
 from render.export.png import depth_pixels, depth_step, open_store, save_pixels
 from render.gl.rasteriser import Rasteriser
 from render.gl.workers import worker_count
+from render.meshes.cutting import solid_parts
 from render.models.object_model import stored_models
 
 SCENE_IMAGES = 1000
@@ -36,6 +37,7 @@ def write_bop(store: Store, folder: Path, unit: str | None) -> None:
     for number, model in enumerate(stored_models(store.folder / SOURCE, manifest.models), 1):
         mesh = model.mesh
         unit_mm = unit_in_mm(mesh, model.name, unit)
+        mesh = solid_parts(mesh)
         frame = bop_frame(mesh, unit_mm)
         frames.append(frame)
         write_model(mesh, frame, folder / "models" / f"obj_{number:06d}.ply")

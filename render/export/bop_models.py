@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from posecore.config import MILLIMETRES_IN
+from posecore.errors import require
 from posecore.geometry.pose import ModelFrame
 from posecore.geometry.symmetry import Symmetry
 from posecore.io.console import say
@@ -15,16 +16,25 @@ from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY, Mesh
 from render.meshes.surface import Surface, surface_of
 
 METRES_BELOW = 5.0
+LARGEST_GUESSED_MM, LARGEST_STATED_MM = 2000.0, 5000.0
+"""A part that comes out larger is more likely in another unit. glTF always states metres, whatever its author meant."""
 
 
 def unit_in_mm(mesh: Mesh, name: str, unit: str | None) -> float:
     if unit:
         return MILLIMETRES_IN[unit]
-    if mesh.unit_mm is not None:
-        return mesh.unit_mm
     across = 2 * mesh.ball[1]
+    choose = "Say what its unit is with --unit mm, cm, m or in."
+    if mesh.unit_mm is not None:
+        require(
+            across * mesh.unit_mm < LARGEST_STATED_MM,
+            f"In the unit that its file states, {name} is {across * mesh.unit_mm / 1000:.3g} m across. {choose}",
+        )
+        return mesh.unit_mm
     unit = "m" if across < METRES_BELOW else "mm"
-    say(f"{name} states no unit and is {across:.3g} across, so it is taken as {unit}. --unit changes that.")
+    facts = f"{name} states no unit and is {across:.3g} across"
+    require(across * MILLIMETRES_IN[unit] < LARGEST_GUESSED_MM, f"{facts}, which fits several units. {choose}")
+    say(f"{facts}, so it is taken as {unit}. --unit changes that.")
     return MILLIMETRES_IN[unit]
 
 

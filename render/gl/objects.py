@@ -3,6 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib.resources import files
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from render.gl.context import Context
+from render.meshes.mesh import Wrap
 
 FLOAT_BYTES = 4
-FIRST_INSTANCE_ATTRIBUTE = 4
+FIRST_INSTANCE_ATTRIBUTE = 5
 
 
 def _create(owner: object, context: Context, kind: str) -> int:
@@ -59,9 +61,11 @@ def program(context: Context, name: str, *defines: str) -> Program:
 
 
 class Texture:
-    """Bytes (height, width, 3), or a stack of such images, with mipmaps and repeating."""
+    """Bytes (height, width, 3 or 4), or a stack of such images, with mipmaps."""
 
-    def __init__(self, context: Context, pixels: np.ndarray) -> None:
+    def __init__(
+        self, context: Context, pixels: np.ndarray, wraps: tuple[Wrap, Wrap] = (Wrap.REPEAT, Wrap.REPEAT)
+    ) -> None:
         self._gl = gl = context.gl
         self._name = _create(self, context, "Textures")
         stacked = pixels.ndim == 4
@@ -69,32 +73,103 @@ class Texture:
         self.bind(0)
         upload = gl.glTexImage3D if stacked else gl.glTexImage2D
         extent = pixels.shape[-2::-1]
-        upload(self._kind, 0, gl.GL_RGBA8, *extent, 0, gl.GL_RGB, gl.GL_UNSIGNED_BYTE, np.ascontiguousarray(pixels))
+        layout = gl.GL_RGBA if pixels.shape[-1] == 4 else gl.GL_RGB
+        upload(self._kind, 0, gl.GL_RGBA8, *extent, 0, layout, gl.GL_UNSIGNED_BYTE, np.ascontiguousarray(pixels))
         gl.glGenerateMipmap(self._kind)
         gl.glTexParameteri(self._kind, gl.GL_TEXTURE_MIN_FILTER, gl.GL_LINEAR_MIPMAP_NEAREST)
+        modes = {Wrap.REPEAT: gl.GL_REPEAT, Wrap.CLAMP: gl.GL_CLAMP_TO_EDGE, Wrap.MIRROR: gl.GL_MIRRORED_REPEAT}
+        for axis, wrap in zip((gl.GL_TEXTURE_WRAP_S, gl.GL_TEXTURE_WRAP_T), wraps, strict=True):
+            gl.glTexParameteri(self._kind, axis, modes[wrap])
 
     def bind(self, unit: int) -> None:
         self._gl.glActiveTexture(self._gl.GL_TEXTURE0 + unit)
         self._gl.glBindTexture(self._kind, self._name)
 
 
-class Target:
-    """A texture to draw into. `channels` is 1 or 4; `floats` asks for single precision in place of bytes."""
+@dataclass(frozen=True)
+class PixelFormat:
+    storage: str
+    """OpenGL's name for it."""
+    channels: int
+    dtype: str
 
-    def __init__(self, context: Context, width: int, height: int, channels: int, floats: bool, depth: bool) -> None:
+
+GREY_BYTES, COLOUR_BYTES = PixelFormat("GL_R8", 1, "u1"), PixelFormat("GL_RGBA8", 4, "u1")
+ONE_FLOAT, FOUR_FLOATS = PixelFormat("GL_R32F", 1, "f4"), PixelFormat("GL_RGBA32F", 4, "f4")
+FOUR_HALVES = PixelFormat("GL_RGBA16F", 4, "f2")
+
+
+class Attachment:
+    """One texture of a target. Reading it needs the target to be bound."""
+
+    def __init__(self, context: Context, index: int, width: int, height: int, pixels: PixelFormat) -> None:
         self._gl = gl = context.gl
-        self.width, self.height, self._channels = width, height, channels
-        self._layout = gl.GL_RED if channels == 1 else gl.GL_RGBA
-        self._type, self._dtype = (gl.GL_FLOAT, "f4") if floats else (gl.GL_UNSIGNED_BYTE, "u1")
-        storage = gl.GL_RGBA32F if floats else gl.GL_R8 if channels == 1 else gl.GL_RGBA8
-        self._texture, self._name = _create(self, context, "Textures"), _create(self, context, "Framebuffers")
+        self._width = width
+        self._pixels = pixels
+        self.place = gl.GL_COLOR_ATTACHMENT0 + index
+        self._layout = gl.GL_RED if pixels.channels == 1 else gl.GL_RGBA
+        self._type = {"u1": gl.GL_UNSIGNED_BYTE, "f2": gl.GL_HALF_FLOAT, "f4": gl.GL_FLOAT}[pixels.dtype]
+        self._texture = _create(self, context, "Textures")
         self._buffers = [_create(self, context, "Buffers") for _ in range(2)]
         self.bind_as_source(0)
-        gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, storage, width, height, 0, self._layout, self._type, None)
+        storage = getattr(gl, pixels.storage)
+        gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, storage, width, height, 0, self._layout, gl.GL_UNSIGNED_BYTE, None)
         for direction in (gl.GL_TEXTURE_MIN_FILTER, gl.GL_TEXTURE_MAG_FILTER):
-            gl.glTexParameteri(gl.GL_TEXTURE_2D, direction, gl.GL_NEAREST)
+            gl.glTexParameteri(gl.GL_TEXTURE_2D, direction, gl.GL_LINEAR)
+        for axis in (gl.GL_TEXTURE_WRAP_S, gl.GL_TEXTURE_WRAP_T):
+            gl.glTexParameteri(gl.GL_TEXTURE_2D, axis, gl.GL_CLAMP_TO_EDGE)
+        gl.glFramebufferTexture2D(gl.GL_FRAMEBUFFER, self.place, gl.GL_TEXTURE_2D, self._texture, 0)
+
+    def bind_as_source(self, unit: int) -> None:
+        self._gl.glActiveTexture(self._gl.GL_TEXTURE0 + unit)
+        self._gl.glBindTexture(self._gl.GL_TEXTURE_2D, self._texture)
+
+    def _empty(self, rows: int) -> np.ndarray:
+        return np.empty((rows, self._width, self._pixels.channels), self._pixels.dtype)
+
+    def _read_to(self, rows: int, address: int) -> None:
+        from OpenGL.raw.GL.VERSION.GL_1_0 import glReadPixels
+
+        self._gl.glReadBuffer(self.place)
+        glReadPixels(0, 0, self._width, rows, self._layout, self._type, ctypes.c_void_p(address))
+
+    def read(self, rows: int) -> np.ndarray:
+        """The first rows: (rows, width, channels)."""
+        pixels = self._empty(rows)
+        self._read_to(rows, pixels.ctypes.data)
+        return pixels
+
+    def start_reading(self, rows: int) -> int:
+        """Have the driver copy the first rows into one of two buffers, without waiting for it. Returns the buffer."""
+        gl = self._gl
+        self._buffers.reverse()
+        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, self._buffers[0])
+        gl.glBufferData(gl.GL_PIXEL_PACK_BUFFER, rows * self._empty(1).nbytes, None, gl.GL_STREAM_READ)
+        self._read_to(rows, 0)
+        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, 0)
+        gl.glFlush()
+        return self._buffers[0]
+
+    def finish_reading(self, buffer: int, rows: int) -> np.ndarray:
+        from OpenGL.raw.GL.VERSION.GL_1_5 import glGetBufferSubData
+
+        gl, pixels = self._gl, self._empty(rows)
+        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, buffer)
+        glGetBufferSubData(gl.GL_PIXEL_PACK_BUFFER, 0, pixels.nbytes, ctypes.c_void_p(pixels.ctypes.data))
+        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, 0)
+        return pixels
+
+
+class Target:
+    """Textures to draw into, one for each output of a shader."""
+
+    def __init__(self, context: Context, width: int, height: int, formats: Sequence[PixelFormat], depth: bool) -> None:
+        self._gl = gl = context.gl
+        self.width, self.height = width, height
+        self._name = _create(self, context, "Framebuffers")
         gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, self._name)
-        gl.glFramebufferTexture2D(gl.GL_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, gl.GL_TEXTURE_2D, self._texture, 0)
+        self.attachments = [Attachment(context, index, width, height, each) for index, each in enumerate(formats)]
+        gl.glDrawBuffers(len(formats), [attachment.place for attachment in self.attachments])
         if depth:
             buffer = _create(self, context, "Renderbuffers")
             gl.glBindRenderbuffer(gl.GL_RENDERBUFFER, buffer)
@@ -107,48 +182,17 @@ class Target:
         self._gl.glBindFramebuffer(self._gl.GL_FRAMEBUFFER, self._name)
         self._gl.glViewport(0, 0, self.width, self.height)
 
-    def bind_as_source(self, unit: int) -> None:
-        self._gl.glActiveTexture(self._gl.GL_TEXTURE0 + unit)
-        self._gl.glBindTexture(self._gl.GL_TEXTURE_2D, self._texture)
-
-    def read(self, rows: int) -> np.ndarray:
-        """The first rows of the bound target: (rows, width, channels)."""
-        pixels = np.empty((rows, self.width, self._channels), self._dtype)
-        self._gl.glReadPixels(0, 0, self.width, rows, self._layout, self._type, pixels)
-        return pixels
-
-    def start_reading(self, rows: int) -> int:
-        """Have the driver copy the first rows into one of two buffers, without waiting for it. Returns the buffer."""
-        from OpenGL.raw.GL.VERSION.GL_1_0 import glReadPixels
-
-        gl, size = self._gl, rows * self.width * self._channels * np.dtype(self._dtype).itemsize
-        self._buffers.reverse()
-        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, self._buffers[0])
-        gl.glBufferData(gl.GL_PIXEL_PACK_BUFFER, size, None, gl.GL_STREAM_READ)
-        glReadPixels(0, 0, self.width, rows, self._layout, self._type, ctypes.c_void_p(0))
-        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, 0)
-        gl.glFlush()
-        return self._buffers[0]
-
-    def finish_reading(self, buffer: int, rows: int) -> np.ndarray:
-        from OpenGL.raw.GL.VERSION.GL_1_5 import glGetBufferSubData
-
-        gl, pixels = self._gl, np.empty((rows, self.width, self._channels), self._dtype)
-        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, buffer)
-        glGetBufferSubData(gl.GL_PIXEL_PACK_BUFFER, 0, pixels.nbytes, ctypes.c_void_p(pixels.ctypes.data))
-        gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, 0)
-        return pixels
-
 
 class Geometry:
-    """Indexed triangles with up to four vertex attributes, drawn once for each row of an instance table."""
+    """Indexed triangles with up to five vertex attributes, drawn once for each row of an instance table."""
 
     def __init__(self, context: Context, faces: np.ndarray, attributes: Sequence[np.ndarray | None]) -> None:
         self._gl = gl = context.gl
         self._name, self._instances = _create(self, context, "VertexArrays"), _create(self, context, "Buffers")
         self._vectors = self._count = 0
         gl.glBindVertexArray(self._name)
-        self._upload(gl.GL_ELEMENT_ARRAY_BUFFER, _create(self, context, "Buffers"), faces.astype(np.uint32))
+        self._faces = _create(self, context, "Buffers")
+        self._upload(gl.GL_ELEMENT_ARRAY_BUFFER, self._faces, faces.astype(np.uint32))
         self._buffers = [_create(self, context, "Buffers") for _ in attributes]
         for location, values in enumerate(attributes):
             if values is not None:
@@ -170,6 +214,11 @@ class Geometry:
         """Replace the first attribute."""
         values = np.asarray(positions, np.float32)
         self._upload(self._gl.GL_ARRAY_BUFFER, self._buffers[0], values, self._gl.GL_STREAM_DRAW)
+
+    def replace_faces(self, faces: np.ndarray) -> None:
+        gl = self._gl
+        gl.glBindVertexArray(self._name)
+        self._upload(gl.GL_ELEMENT_ARRAY_BUFFER, self._faces, np.asarray(faces, np.uint32), gl.GL_STREAM_DRAW)
 
     def place(self, instances: np.ndarray) -> None:
         """Bind, with `instances` (n, vectors, 4) as the attributes from FIRST_INSTANCE_ATTRIBUTE on."""

@@ -1,15 +1,16 @@
 // The passes that follow the drawing, one rectangle per tile.
 //
 // SAMPLES n   average n x n samples into each pixel
-// BACKGROUND  with SAMPLES: put a piece of a background picture behind the object
+// FILTERED    in place of SAMPLES, with at most 2 x 2: take the value between the nearest four
+// BACKGROUND  with either: put a piece of a background picture behind the object
 // SENSOR      blur, exposure and noise
 // GREY        write luma
 
 #ifdef VERTEX
 
 layout(location = 0) in vec2 in_corner;
-layout(location = 4) in vec4 in_tile;
-layout(location = 5) in vec4 in_effect[4];
+layout(location = 5) in vec4 in_tile;
+layout(location = 6) in vec4 in_effect[4];
 uniform vec2 tile_size;
 out vec2 in_frame;
 flat out vec4 effect[4];
@@ -27,6 +28,7 @@ in vec2 in_frame;
 flat in vec4 effect[4];
 uniform sampler2D source;
 uniform sampler2DArray backgrounds;
+uniform vec2 tile_size;
 uniform vec2 tile_pixels;
 uniform int top;  // The first row of the band that is being drawn.
 uniform vec2 frame;  // The height of what a tile holds, as a share of the image, and its middle from -1 to 1.
@@ -61,9 +63,13 @@ void main() {
     vec3 noise = vec3(gaussian(key), gaussian(key + 1u), gaussian(key + 2u));
     vec3 colour = pow(max(total.rgb / total.a, 1e-6), vec3(effect[3].z)) + effect[3].y * noise;
 #else
+#ifdef FILTERED
+    total = textureLod(source, (gl_FragCoord.xy - vec2(0, top)) * tile_size / tile_pixels, 0.0);
+#else
     for (int y = 0; y < SAMPLES; y++)
         for (int x = 0; x < SAMPLES; x++) total += texelFetch(source, (pixel - ivec2(0, top)) * SAMPLES + ivec2(x, y), 0);
     total /= float(SAMPLES * SAMPLES);
+#endif
     vec3 colour = total.rgb;
 #ifdef BACKGROUND
     vec2 place = mat2(effect[0]) * vec2(in_frame.x, in_frame.y * frame.x + frame.y) + effect[1].xy;

@@ -11,7 +11,8 @@ from posecore.geometry.camera import Camera
 from posecore.geometry.rotations import frame_around, rotation_about, rotation_from_z, sphere_directions, unit
 from posecore.io.files import asset
 from render.gl.context import Context
-from render.gl.rasteriser import Drawing, LoadedSurface, Rasteriser
+from render.gl.rasteriser import Rasteriser
+from render.gl.surfaces import Drawing, LoadedSurface
 from render.hands.articulation import X, Y, Z, pose_hands
 from render.hands.rig import Rig
 from render.hands.sensor import degrade

@@ -14,15 +14,16 @@ from posecore.errors import PosewrightError, require
 from posecore.io.console import say
 from posecore.io.files import asset
 from posecore.io.input_files import files_under
+from render.meshes.brightness import BLACK
 from render.meshes.formats import FORMATS, OTHER_CAD_SUFFIXES, OTHER_MODEL_SUFFIXES
 from render.meshes.isolation import read_isolated
 from render.meshes.mesh import Mesh
 from render.meshes.polygons import UnreadableError, assemble
 from render.meshes.resources import Resources
+from render.meshes.strays import STRAY_AREA, describe_faces, far_faces, without_faces
 
 MAX_FILE_BYTES = 2**31
 MAX_MODELS = 1000
-DARKEST = 16
 _NAMES_SHOWN = 10
 _MALFORMED = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, NotImplementedError),
@@ -96,7 +97,11 @@ def load_mesh(path: str | os.PathLike[str]) -> Mesh:
         mesh, notes = _read(path, data)
     for note in dict.fromkeys(notes):
         say(f"{path} {note}")
-    if mesh.colours is not None and not mesh.textures and mesh.colours.max() < DARKEST:
+    strays = far_faces(mesh, STRAY_AREA)
+    if len(strays):
+        say(f"{path} has {describe_faces(mesh, strays)}, which would make it tiny in every image. That is left out.")
+        mesh = without_faces(mesh, strays)
+    if mesh.colours is not None and not mesh.textures and mesh.colours.max() < BLACK:
         say(f"{path} is black all over, which would not show. It is drawn in grey.")
         mesh.colours = None
     for name in mesh.missing:

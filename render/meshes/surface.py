@@ -9,8 +9,10 @@ import numpy as np
 
 from posecore.geometry.rotations import dot, unit
 from posecore.io.files import read_arrays
-from render.meshes.mesh import NO_TEXTURE, Mesh, area_vectors
-from render.meshes.topology import components, first_alike, lids, next_corner, orient, sum_by, weld
+from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY, Mesh, Wrap, area_vectors
+from render.meshes.topology import components, lids, next_corner, orient, sum_by, weld
+from render.meshes.transparency import Coverage, face_coverage
+from render.meshes.twins import distinct_faces, folded_faces
 
 CREASE_DEG = 35.0
 MOST_RIM_EDGES = 1000
@@ -42,16 +44,28 @@ class Surface:
     openings: np.ndarray | None = None
     """Planes (n, 4) over the holes, each scaled by the area that it closes. A camera that is behind them all sees no
     back face."""
+    open_views: np.ndarray | None = None
+    """In place of `openings`: for each of as many `sphere_directions`, whether a camera there sees back faces."""
+    wraps: list[tuple[Wrap, Wrap]] = field(default_factory=list)
+    """For each texture."""
+    coverages: np.ndarray | None = None
+    """The `Coverage` of each draw call. None if all are solid."""
+    alpha: np.ndarray | None = None
+    """(vertices, 2): the opacity and the cut-off, with `coverages`."""
 
     def save(self, path: Path) -> None:
-        """Only simplified surfaces are stored, and they have no textures."""
-        names = ("positions", "normals", "faces", "batches", "colours", "openings")
+        """Only simplified surfaces are stored, and they are solid and have no textures."""
+        names = ("positions", "normals", "faces", "batches", "colours", "openings", "open_views")
         arrays: dict[str, Any] = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         np.savez(path, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Surface":
         return cls(**read_arrays(path), averaged=True)
+
+
+_COLOUR, _UV, _ALPHA = slice(0, 3), slice(3, 5), slice(-2, None)
+"""The columns of `_corner_looks`."""
 
 
 def surface_of(mesh: Mesh) -> Surface:
@@ -67,11 +81,16 @@ def build_surface(
 ) -> Surface:
     """Weld and orient the faces, smooth all but sharp edges, and take colours and textures from `paint`."""
     vertices, faces = weld(vertices, faces)
-    looks = _corner_looks(paint, len(faces))
-    kept, two_faced = _distinct_faces(faces, looks)
-    faces, looks = faces[kept], looks[kept]
+    coverage = np.full(len(faces), Coverage.SOLID) if paint is None else face_coverage(paint)
+    texture_of = np.full(len(faces), NO_TEXTURE) if paint is None or paint.texture_of is None else paint.texture_of
+    looks = _corner_looks(paint, texture_of, transparent=bool(coverage.any()))
+    kept, two_faced = distinct_faces(faces, looks, coverage != Coverage.SOLID)
+    faces, looks, coverage, texture_of = faces[kept], looks[kept], coverage[kept], texture_of[kept]
+    see_through = coverage != Coverage.SOLID
 
     oriented = orient(vertices, faces)
+    if looks.size:
+        two_faced |= folded_faces(vertices, faces, oriented.by_edge, looks, see_through)
     flipped = oriented.flipped
     looks = np.where(flipped[:, None, None], looks[:, ::-1], looks)
     group, normals = _smooth_groups(vertices, oriented.faces, oriented.neighbours, crease_deg, largest_bulge)
@@ -82,27 +101,32 @@ def build_surface(
         group[two_faced] = len(normals) + np.arange(3 * two_faced.sum()).reshape(-1, 3)
         normals = np.vstack([normals, unit(area_vectors(vertices, faces[two_faced])).repeat(3, 0)])
 
-    sides = np.where(two_faced, Sides.FRONT, np.where(oriented.closed, Sides.CLOSED, Sides.BOTH))
-    texture_of = (
-        np.full(len(faces), NO_TEXTURE) if paint is None or paint.texture_of is None else paint.texture_of[kept]
-    )
-    call = (texture_of.astype(np.int64) - NO_TEXTURE) * len(Sides) + sides
+    closed = oriented.closed & ~np.isin(oriented.body, oriented.body[see_through])
+    sides = np.where(two_faced, Sides.FRONT, np.where(closed, Sides.CLOSED, Sides.BOTH))
+    textures = [] if paint is None else paint.textures
+    call = (coverage.astype(np.int64) * (len(textures) + 1) + texture_of - NO_TEXTURE) * len(Sides) + sides
     order = np.argsort(call << 32 | _z_order(vertices[faces[:, 0]]), kind="stable")
     _, firsts, counts = np.unique(call[order], return_index=True, return_counts=True)
-    batches = np.column_stack([firsts, counts, texture_of[order[firsts]], sides[order[firsts]]])
 
     group, looks = group[order].ravel(), looks[order].reshape(3 * len(faces), -1)
     source, indices = _shared_corners(group, looks)
-    return Surface(
+    surface = Surface(
         positions=vertices[oriented.faces[order].ravel()[source]].astype(np.float32),
         normals=normals[group[source]].astype(np.float32),
         faces=indices.reshape(-1, 3).astype(np.uint32),
-        batches=batches,
-        colours=looks[source, :3] / 255 if looks.shape[1] else None,
-        uv=looks[source, 3:] if looks.shape[1] > 3 else None,
-        textures=[] if paint is None else paint.textures,
-        openings=_planes(lids(vertices, oriented)) if 0 < len(oriented.rim) <= MOST_RIM_EDGES else None,
+        batches=np.column_stack([firsts, counts, texture_of[order[firsts]], sides[order[firsts]]]),
     )
+    if paint is not None and looks.size:
+        surface.colours = looks[source, _COLOUR] / 255
+        surface.uv = None if paint.uv is None else looks[source, _UV]
+        surface.textures = textures
+        surface.wraps = [paint.wraps(index) for index in range(len(textures))]
+    if see_through.any():
+        surface.coverages = coverage[order[firsts]]
+        surface.alpha = looks[source, _ALPHA]
+    elif 0 < len(oriented.rim) <= MOST_RIM_EDGES:
+        surface.openings = _planes(lids(vertices, oriented))
+    return surface
 
 
 def _planes(triangles: np.ndarray) -> np.ndarray:
@@ -110,26 +134,18 @@ def _planes(triangles: np.ndarray) -> np.ndarray:
     return np.column_stack([areas, -dot(areas, triangles[:, 0])])
 
 
-def _corner_looks(paint: Mesh | None, faces: int) -> np.ndarray:
-    """Colour and UV of every corner, as far as the mesh has them: (faces, 3, 0 or 3 or 5)."""
-    columns = [] if paint is None else [values for values in (paint.colours, paint.uv) if values is not None]
-    return np.concatenate([np.empty((faces, 3, 0)), *columns], 2, dtype=np.float32)
-
-
-def _distinct_faces(faces: np.ndarray, looks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The faces to keep, and which of those are one side of a pair that looks different from front and back.
-
-    Other repeated faces would fight over the same pixels, so only the first of them stays.
-    """
-    index, first = np.arange(len(faces)), first_alike(faces)
-    repeats = index[first != index]
-    ascending = (faces < faces[:, [1, 2, 0]]).sum(1)
-    reverse = ascending[repeats] != ascending[first[repeats]]
-    different = (np.sort(looks[repeats], 1) != np.sort(looks[first[repeats]], 1)).any((1, 2))
-    backs = repeats[reverse & different]
-    two_faced = np.isin(index, np.r_[backs, first[backs]])
-    kept = index[((first == index) | two_faced) & (faces != faces[:, [1, 2, 0]]).all(1)]
-    return kept, two_faced[kept]
+def _corner_looks(paint: Mesh | None, texture_of: np.ndarray, transparent: bool) -> np.ndarray:
+    """What the mesh has of colour, UV, texture, opacity and cut-off, for every corner: (faces, 3, columns)."""
+    corners = len(texture_of), 3
+    if paint is None or (paint.colours is None and not transparent):
+        return np.empty((*corners, 0), np.float32)
+    columns = [np.full((*corners, 3), PLAIN_GREY) if paint.colours is None else paint.colours]
+    if paint.uv is not None:
+        columns += [paint.uv, np.broadcast_to(texture_of[:, None], corners)]
+    if transparent and paint.alpha_cutoff is not None:
+        columns.append(np.ones(corners) if paint.opacity is None else paint.opacity / 255)
+        columns.append(np.broadcast_to(paint.alpha_cutoff[:, None], corners))
+    return np.concatenate([np.atleast_3d(values) for values in columns], 2, dtype=np.float32)
 
 
 def _smooth_groups(

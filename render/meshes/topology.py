@@ -6,8 +6,6 @@ Corner k of face f has the number 3 f + k, and so has the half-edge from it to t
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from posecore.geometry.rotations import dot
 from render.meshes.mesh import area_vectors
@@ -17,6 +15,9 @@ _GRID_BITS = 21
 
 def components(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """A label for each of `count` nodes, the same for those that the links a-b connect."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     links = coo_array((np.ones(len(a), bool), (a, b)), shape=(count, count))
     return connected_components(links, directed=False)[1].astype(np.int64)
 
@@ -57,6 +58,10 @@ class Oriented:
     """Pairs of half-edges that are the two sides of one edge."""
     rim: np.ndarray
     """The half-edges that have no other side."""
+    body: np.ndarray
+    """A number for each face, the same for those that hang together."""
+    by_edge: np.ndarray
+    """The half-edges of the faces as they were given, sorted so that those of one edge are together."""
 
 
 def orient(vertices: np.ndarray, faces: np.ndarray) -> Oriented:
@@ -92,7 +97,7 @@ def orient(vertices: np.ndarray, faces: np.ndarray) -> Oriented:
 
     wound = np.where(flipped[:, None], faces[:, ::-1], faces)
     closed = ~np.isin(body, body[rim // 3])
-    return Oriented(wound, flipped, closed, (renumbered(a), renumbered(b)), renumbered(rim))
+    return Oriented(wound, flipped, closed, (renumbered(a), renumbered(b)), renumbered(rim), body, order)
 
 
 def lids(vertices: np.ndarray, oriented: Oriented) -> np.ndarray:

@@ -1,12 +1,36 @@
-"""Which faces of a mesh are wholly clear, and whether any transparency is left without them."""
+"""Which faces of a mesh are wholly clear, and which of the others can be seen through."""
+
+from enum import IntEnum
 
 import numpy as np
 
 from render.meshes.mesh import Mesh, Wrap
 
-_PER_FACE = ("faces", "colours", "uv", "texture_of", "opacity", "alpha_cutoff")
+PER_FACE = ("faces", "colours", "uv", "texture_of", "opacity", "alpha_cutoff")
 _HAIR = 1e-3
 """In texels. A face that ends on the border of a texel does not reach into the next."""
+FAINTEST = 0.05
+"""Where a blended surface is less opaque than this, it is no part of the labels."""
+
+
+class Coverage(IntEnum):
+    SOLID = 0
+    CUT_OUT = 1
+    BLENDED = 2
+
+
+def face_coverage(mesh: Mesh) -> np.ndarray:
+    """The `Coverage` of each face. One that has only opaque texels is solid, whatever the rest of its texture has."""
+    if mesh.alpha_cutoff is None:
+        return np.full(len(mesh.faces), Coverage.SOLID)
+    see_through = np.zeros(len(mesh.faces), bool)
+    if mesh.opacity is not None:
+        see_through |= (mesh.opacity < 255).any(1)
+    for index, texture in enumerate(mesh.textures):
+        if texture.shape[2] == 4:
+            faces = np.flatnonzero(mesh.texture_of == index)
+            see_through[faces] |= _any_within(texture[::-1, :, 3] < 255, *_texel_ranges(mesh, faces, index))
+    return np.where(see_through, np.where(mesh.alpha_cutoff > 0, Coverage.CUT_OUT, Coverage.BLENDED), Coverage.SOLID)
 
 
 def settle_transparency(mesh: Mesh, notes: list[str]) -> None:
@@ -41,7 +65,7 @@ def settle_transparency(mesh: Mesh, notes: list[str]) -> None:
     if solid[~clear].all():
         mesh.alpha_cutoff = None
         mesh.textures = [np.ascontiguousarray(texture[..., :3]) for texture in mesh.textures]
-    for name in _PER_FACE:
+    for name in PER_FACE:
         if (values := getattr(mesh, name)) is not None:
             setattr(mesh, name, values[~clear])
 

@@ -9,7 +9,8 @@ from posecore.errors import PosewrightError, require
 from posecore.geometry.rotations import unit
 from posecore.geometry.symmetry import MAX_ORDER, Symmetry, symmetry_of_axes
 from render.meshes.mesh import Mesh
-from render.models.symmetry_search import find_symmetry, surface_centroid
+from render.models.symmetry_features import find_symmetry
+from render.models.symmetry_search import surface_centroid
 
 
 def specs_by_model(specs: Sequence[str], names: list[str]) -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""Finding a mesh's rotational symmetries.
+"""Finding the rotations under which a mesh as a whole looks the same. symmetry_features.py then looks closer.
 
 Points are scattered over the surface. A rotation is a symmetry if it takes nearly all of the visible ones onto the
 surface again, at a place of the same colour. The axes to try are the principal axes of the shape and of its colours
@@ -8,100 +8,61 @@ and, where those are not distinct (as on a cube), the best of a search over all 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from posecore.data.seeded import even_rows, generator
-from posecore.geometry.rotations import dot, frame_around, rotation_about, sphere_directions, unit
+from posecore.geometry.rotations import frame_around, rotation_about, sphere_directions, unit
 from posecore.geometry.symmetry import Symmetry, symmetry_of_axes
-from render.meshes.mesh import Mesh, area_vectors
+from render.meshes.mesh import Mesh
+from render.models.symmetry_cloud import FAR, NEIGHBOURS, PROBES, Cloud
 
-POINTS, PROBES = 80_000, 6_000
-DISTANCE_TOLERANCE = 0.012
-"""In radii: a sixth of a pixel at 28x28, and under one at 128x128."""
-COLOUR_TOLERANCE = 0.12
 STRAY_SHARE = 0.002
 """The share of the visible surface that may fail to match."""
+MARK_SHARE = 0.03
 HIGHEST_ORDER = 128
-LUMA = np.array([[0.299], [0.587], [0.114]])
-_FAR = 0.12
 _MOMENT_TOLERANCE = 0.06
 _SEARCH_DIRECTIONS, _MOST_REFINEMENTS = 1500, 24
-_ODD_ANGLES = 2 * np.pi * (np.arange(1, 8) * (np.sqrt(5) - 1) / 2 % 1)
+ODD_ANGLES = 2 * np.pi * (np.arange(1, 8) * (np.sqrt(5) - 1) / 2 % 1)
 Axes = list[tuple[np.ndarray, float]]
 
 
-class _Cloud:
-    def __init__(self, mesh: Mesh, colour: bool) -> None:
-        vertices = mesh.unit_vertices
-        areas = area_vectors(vertices, mesh.faces)
-        total = np.cumsum(np.linalg.norm(areas, axis=1))
-        faces = np.searchsorted(total, (np.arange(POINTS) + 0.5) / POINTS * total[-1])
-        a, b = even_rows(0, "surface", np.arange(POINTS), 2).T
-        weights = np.column_stack([1 - np.sqrt(a), np.sqrt(a) * (1 - b), np.sqrt(a) * b])
-        self.points = np.einsum("nk,nki->ni", weights, vertices[mesh.faces[faces]])
-        self.normals, self.spacing = unit(areas[faces]), float(np.sqrt(total[-1] / POINTS))
-        colours = mesh.colours_at(faces, weights)
-        self.colours = colours if colour else colours @ LUMA
-        self.coloured = bool(np.ptp(self.colours, axis=0).max() > COLOUR_TOLERANCE)
-        self.tree = KDTree(self.points, balanced_tree=False)
-        self.visible = _visible(self.points, self.spacing)
-        self.probes = generator(0, "probes").permutation(np.flatnonzero(self.visible))[:PROBES]
-
-
-def _visible(points: np.ndarray, spacing: float) -> np.ndarray:
-    """The points that are near the front from some direction."""
-    cell = max(3 * spacing, 0.02)
-    side = int(2.2 / cell) + 1
-    visible = np.zeros(len(points), bool)
-    for frame in frame_around(sphere_directions(32)[:16]):
-        x, y, z = np.einsum("ij,nj->in", frame, points)
-        pixel = ((x + 1.1) / cell).astype(np.int64) * side + ((y + 1.1) / cell).astype(np.int64)
-        for depth in (z, -z):
-            front = np.full(side * side, np.inf)
-            np.minimum.at(front, pixel, depth)
-            visible |= depth < front[pixel] + 1.5 * cell
-    return visible
-
-
-class _Search:
+class Search:
     """The symmetries about the centroid of the chosen points."""
 
-    def __init__(self, cloud: _Cloud, centre: np.ndarray, moments: np.ndarray, chosen: np.ndarray | slice) -> None:
-        self._cloud, self._centre, self._moments = cloud, centre, moments
-        self._offsets, self._colours = cloud.points[chosen] - centre, cloud.colours[chosen]
+    def __init__(self, cloud: Cloud, centre: np.ndarray, moments: np.ndarray, chosen: np.ndarray | slice) -> None:
+        self._cloud = cloud
+        self.centre = centre
+        self._moments = moments
+        self._offsets = cloud.points[chosen] - centre
+        self._colours = cloud.colours[chosen]
         self.axes: Axes = []
         self.symmetry = Symmetry(centre)
+        self.marks = np.empty(0, int)
+        """Points of small features. A symmetry must find a match for nearly all of these too."""
 
-    def _mismatch(self, rotations: np.ndarray, count: int, reach: float = _FAR) -> np.ndarray:
+    def _mismatch(self, rotations: np.ndarray, count: int, reach: float = FAR) -> np.ndarray:
         """For each rotation and probe (rotations, count), the mismatch in units of the tolerance."""
-        cloud = self._cloud
-        probes = cloud.probes[:count]
-        moved = (cloud.points[probes] - self._centre) @ rotations.mT + self._centre
-        distance, near = cloud.tree.query(moved, 6 if count > 500 else [1], 0.5, distance_upper_bound=reach)
-        near = near % POINTS
-        # Close to a point, the distance from its plane tells more than the distance from the point itself.
-        from_plane = np.abs(dot(moved[:, :, None] - cloud.points[near], cloud.normals[near]))
-        mismatch = np.maximum(from_plane, distance - 2 * cloud.spacing).min(2).clip(0, _FAR) / DISTANCE_TOLERANCE
-        if cloud.coloured:
-            own, around = cloud.colours[probes], cloud.colours[near]
-            outside = np.maximum(around.min(2) - own, own - around.max(2)).max(2)
-            mismatch = np.maximum(mismatch, outside / COLOUR_TOLERANCE)
-        return mismatch
+        neighbours = NEIGHBOURS if count > 500 else 1
+        probes = self._cloud.probes[:count]
+        return np.maximum(*self._cloud.mismatch(probes, rotations, self.centre, neighbours, reach))
 
     def _holds(self, axis: np.ndarray, angles: Sequence[float] | np.ndarray) -> bool:
-        reach = DISTANCE_TOLERANCE + 3 * self._cloud.spacing
+        rotations = rotation_about(axis, np.asarray(angles))
+        if len(self.marks) and any(
+            self._cloud.unmatched(self.marks, rotation, self.centre).mean() > MARK_SHARE for rotation in rotations
+        ):
+            return False
         return all(
-            (self._mismatch(rotation[None], count, reach) > 1).mean() <= allowed
+            (self._mismatch(rotation[None], count, self._cloud.reach) > 1).mean() <= allowed
             for count, allowed in ((60, 0.3), (600, 0.02), (PROBES, STRAY_SHARE))
-            for rotation in rotation_about(axis, np.asarray(angles))
+            for rotation in rotations
         )
 
     def _order(self, axis: np.ndarray) -> float:
-        if self._holds(axis, _ODD_ANGLES):
+        if self._holds(axis, ODD_ANGLES):
             return np.inf
         order = 1
         for prime in (n for n in range(2, HIGHEST_ORDER) if all(n % d for d in range(2, n))):
-            while (wanted := order * prime) <= HIGHEST_ORDER:
+            while order * prime <= HIGHEST_ORDER:
+                wanted = order * prime
                 # A small turn always fits nearly; its multiples show whether it really does.
                 turns = dict.fromkeys((wanted // 2, wanted // 3 + 1, wanted // 5 + 1, 1))
                 if not self._holds(axis, [2 * np.pi * turn / wanted for turn in turns]):
@@ -112,13 +73,22 @@ class _Search:
     def _known(self, rotations: np.ndarray, degrees: float) -> np.ndarray:
         return self.symmetry.error(rotations, np.broadcast_to(np.eye(3), rotations.shape)) < np.radians(degrees)
 
-    def _consider(self, axis: np.ndarray) -> None:
-        if len(self.symmetry.continuous_axes) > 1 or (order := self._order(axis)) == 1:
+    def consider(self, axis: np.ndarray) -> None:
+        """Add the turns about an axis that hold, if they make the symmetry larger."""
+        if len(self.symmetry.continuous_axes) > 1:
+            return
+        order = self._order(axis)
+        if order == 1:
             return
         axes = [*self.axes, (axis * np.sign(axis[np.abs(axis).argmax()]), order)]
-        larger = symmetry_of_axes(self._centre, axes)
+        larger = symmetry_of_axes(self.centre, axes)
         if larger is not None and rank(larger) > rank(self.symmetry):
             self.axes, self.symmetry = axes, larger
+
+    def start_again(self, marks: np.ndarray) -> None:
+        self.axes = []
+        self.symmetry = Symmetry(self.centre)
+        self.marks = marks
 
     def _principal_axes(self) -> Iterator[np.ndarray]:
         values, vectors = np.linalg.eigh(self._moments)
@@ -144,7 +114,7 @@ class _Search:
 
     def run(self) -> Symmetry:
         for axis in self._principal_axes():
-            self._consider(axis)
+            self.consider(axis)
         values = np.linalg.eigvalsh(self._moments)
         if len(self.symmetry.continuous_axes) or np.diff(values).min() > _MOMENT_TOLERANCE * values[2]:
             return self.symmetry
@@ -165,7 +135,7 @@ class _Search:
             before, best = self.symmetry, open_[0]
             axis = self._refine(directions[best], angles[best])
             if self._holds(axis, [angles[best]]):
-                self._consider(axis)
+                self.consider(axis)
             failures = failures + 1 if self.symmetry is before else 0
             open_ = open_[np.abs(directions[open_] @ directions[best]) < np.cos(np.radians(8))]
         return self.symmetry
@@ -185,20 +155,21 @@ def _surface_moments(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.einsum("fki,fkj->ij", terms * weight[:, None, None], terms) / 12
 
 
-def _in_file_frame(symmetry: Symmetry, mesh: Mesh) -> Symmetry:
+def in_file_frame(symmetry: Symmetry, mesh: Mesh) -> Symmetry:
     centre, radius = mesh.ball
     return Symmetry(centre + radius * symmetry.centre, symmetry.continuous_axes, symmetry.rotations)
 
 
-def find_symmetry(mesh: Mesh, colour: bool = True) -> Symmetry:
-    """The symmetries of what can be seen of the mesh, in colour or in grey."""
-    cloud = _Cloud(mesh, colour)
-    found = _Search(cloud, *_surface_moments(mesh), slice(None)).run()
-    if cloud.visible.mean() < 0.99:  # Hidden parts may have moved the centroid off the axes.
+def search_whole(mesh: Mesh, cloud: Cloud) -> Search:
+    """The finished search that found most."""
+    searches = []
+    if mesh.alpha_cutoff is None:
+        searches.append(Search(cloud, *_surface_moments(mesh), slice(None)))
+    if not searches or cloud.visible.mean() < 0.99:  # Hidden or cut-out parts may have moved the centroid off the axes.
         seen = cloud.points[cloud.visible]
-        found = max(found, _Search(cloud, seen.mean(0), np.cov(seen.T), cloud.visible).run(), key=rank)
-    return _in_file_frame(found, mesh)
+        searches.append(Search(cloud, seen.mean(0), np.cov(seen.T), cloud.visible))
+    return max(searches, key=lambda search: rank(search.run()))
 
 
 def surface_centroid(mesh: Mesh) -> np.ndarray:
-    return _in_file_frame(Symmetry(_surface_moments(mesh)[0]), mesh).centre
+    return in_file_frame(Symmetry(_surface_moments(mesh)[0]), mesh).centre

@@ -15,6 +15,7 @@ from posecore import PosewrightError
 from render import Mesh, Renderer
 from render.gl import rasteriser
 from render.gl.egl_backend import Device, preferred
+from render.gl.surfaces import Drawing
 from support import BOX_CORNERS, BOX_FACES, command, linux_only, mesh_of, psnr, rotations
 
 BOX = Mesh(BOX_CORNERS, BOX_FACES)
@@ -183,9 +184,9 @@ def test_an_open_body_is_culled_only_where_its_inside_cannot_be_seen():
     renderer = Renderer(Mesh(BOX_CORNERS, BOX_FACES[2:]), 40, exact=True)  # The side at x = 0 is missing.
     painter, turns = renderer._painter, rotations(60)
     poses = np.dstack([turns, np.tile((0, 0, 4.0), (60, 1))])
-    hidden = painter._full.hides_inside(poses, renderer.camera.fx)
+    hidden = painter._full.loaded.hides_inside(poses, renderer.camera.fx)
     assert 25 < hidden.sum() < 45
     both, culled = (
-        painter._rasteriser.images([rasteriser.Drawing(painter._full, poses, cull=c)], 4, False) for c in (False, True)
+        painter._rasteriser.images([Drawing(painter._full.loaded, poses, cull=c)], 4, False) for c in (False, True)
     )
     assert psnr(both, culled) > 50

@@ -5,6 +5,7 @@ from trimesh import creation
 
 from posecore.geometry.rotations import rotation_about
 from render import Mesh, find_symmetry, load_mesh
+from render.models.symmetry_features import search_symmetry
 from support import mesh_of, outside, refusal, render, rotations, run_json, write_obj
 
 
@@ -111,3 +112,50 @@ def test_the_user_can_override_it(tmp_path, capsys):
     assert (spun["continuous_axes"], spun["centre"]) == ([[0, 1, 0]], [1, 2, 3])
     assert "No solid" in refusal(capsys, "render", "--model", box, "--symmetry", "z:5", "x:3")
     assert "the models are box" in refusal(capsys, "render", "--model", box, "--symmetry", "cup=none")
+
+
+def with_lugs(shape, *places, size=0.04):
+    return moved(mesh_of(shape + [creation.box((size,) * 3).apply_translation(place) for place in places]))
+
+
+def drilled_cube():
+    """A blind hole, 0.06 across, off the middle of one side."""
+    cube, around = creation.box((1, 1, 1)), np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    outline, mouth = 0.5 * around, 0.03 * around + (0.25, 0.1)
+    rings = [np.column_stack([points, np.full(4, z)]) for points, z in ((outline, 0.5), (mouth, 0.5), (mouth, 0.47))]
+    quads = np.array([(k, (k + 1) % 4, 4 + (k + 1) % 4, 4 + k) for k in range(4)])
+    quads = np.vstack([quads, quads + 4, [(8, 9, 10, 11)]]) + 8
+    faces = np.vstack([cube.faces[cube.face_normals[:, 2] < 0.5], quads[:, :3], quads[:, [0, 2, 3]]])
+    return Mesh(np.vstack([cube.vertices, *rings]), faces)
+
+
+def marked_cube():
+    cube = creation.box((1, 1, 1)).subdivide().subdivide().subdivide().subdivide()
+    return painted(cube, lambda p: np.abs(p - (0.22, 0.09, 0.5)).max(1) < 0.03, (0, 0, 0))
+
+
+NEARLY_SYMMETRIC = {
+    "hole": (drilled_cube, (0, 1)),
+    "mark": (marked_cube, (0, 1)),
+    "lug": (lambda: with_lugs(creation.box((1, 1, 1)), (0.2, 0.1, 0.515)), (0, 1)),
+    "lug in the middle": (lambda: with_lugs(creation.box((1, 1, 1)), (0, 0.515, 0)), (0, 4)),
+    "keyed shaft": (lambda: with_lugs(creation.cylinder(0.5, 1, 64), (0.515, 0, 0)), (0, 2)),
+    "cone with two lugs": (
+        lambda: with_lugs(creation.cone(0.7, 1, 64), (0.4, 0, -0.01), (-0.4, 0, -0.01), size=0.03),
+        (0, 2),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NEARLY_SYMMETRIC)
+def test_a_small_feature_takes_away_the_turns_that_move_it(name):
+    make, expected = NEARLY_SYMMETRIC[name]
+    finding = search_symmetry(make(), pixels_per_radius=64)
+    assert kind(finding.symmetry) == expected
+    assert "nearly symmetric" in finding.remark
+
+
+def test_a_feature_that_is_too_small_to_see_is_named():
+    finding = search_symmetry(drilled_cube(), pixels_per_radius=5)
+    assert kind(finding.symmetry) == (0, 24)
+    assert "too small to see" in finding.remark
