@@ -109,6 +109,10 @@ def train_module(network: nn.Module, options: TrainingOptions, transform: Transf
     The matrices need not be orthonormal. The network is left with the run's weights, and the scores are returned.
     `transform` may change each training batch, a dictionary of `image`, `rotation` and `label`.
     """
+    require(
+        not any(map(nn.parameter.is_lazy, network.parameters())),
+        "The network has lazy layers, whose shapes are unknown. Call it once on a batch of images first.",
+    )
     if len(chosen_devices(options)) > 1 and not under_torchrun():
         parts = [type(module) for module in network.modules()]
         require(

@@ -106,7 +106,8 @@ class Recipe:
             return self.learning_rate / (1 if step < self.drop_at * steps else 10)
         if self.decay_to is not None:
             return self.learning_rate * self.decay_to ** (step / steps)
-        rising, falling = (step + 1) / (self.warm_up * steps), (steps - step) / ((1 - self.warm_up) * steps)
+        rising = (step + 1) / (self.warm_up * steps)
+        falling = (steps - step) / ((1 - self.warm_up) * steps)
         return self.learning_rate * min(rising, falling, 1)
 
 

@@ -53,7 +53,7 @@ def find_data(config: TrainConfig) -> Path:
 def build_objective(settings: CapsNetRunSettings, store: Store) -> ClassObjective | PoseObjective:
     architecture = settings.architecture
     with torch.random.fork_rng([]):
-        torch.manual_seed(settings.seed)
+        torch.default_generator.manual_seed(settings.seed)  # `torch.manual_seed` would reseed the user's GPUs too.
         network = build_network(architecture)
     objective = PoseObjective(network, store, settings) if architecture.poses else ClassObjective(network)
     some = Loader({name: store.split("train")[name] for name in objective.fields}, torch.device("cpu")).take(

@@ -90,7 +90,8 @@ def choose_settings(config: TrainHandConfig, manifest: HandManifest) -> HandRunS
 
 
 def make_objective(stage: str, network: HandNetwork, settings: HandRunSettings) -> Objective:
-    skeleton, augment = SKELETONS[settings.skeleton], settings.augment
+    skeleton = SKELETONS[settings.skeleton]
+    augment = settings.augment
     if stage == "stacks":
         return FieldObjective(network, skeleton, augment, settings.voting.votes, settings.vote_weight)
     if stage == "regressor":
@@ -116,7 +117,7 @@ def _fit_poses(network: HandNetwork, loader: Loader, skeleton: Skeleton) -> None
 
 def _fit(store: Store, settings: HandRunSettings, world: World, session: Session) -> HandNetwork:
     with torch.random.fork_rng([]):
-        torch.manual_seed(settings.seed)
+        torch.default_generator.manual_seed(settings.seed)  # `torch.manual_seed` would reseed the user's GPUs too.
         network = build_network(settings)
     session.start(network)
     for name, recipe in settings.stages.items():

@@ -21,7 +21,8 @@ def _with_relu(layer: nn.Conv2d, like: Tensor) -> Callable[[Tensor], Tensor]:
     """oneDNN keeps the kernel in its own layout, and clips in the same pass."""
     if not (has_onednn_kernels() and like.is_cpu and like.dtype == torch.float32) or torch.is_grad_enabled():
         return nn.Sequential(layer, nn.ReLU(inplace=True))
-    form, operators = (layer.padding, layer.stride, layer.dilation, 1), torch.ops.mkldnn
+    form = (layer.padding, layer.stride, layer.dilation, 1)
+    operators = torch.ops.mkldnn
     kernel = operators._reorder_convolution_weight(layer.weight, *form, like.shape)
     return lambda maps: operators._convolution_pointwise(maps.float(), kernel, layer.bias, *form, "relu", [], "")
 
@@ -89,7 +90,8 @@ def target_maps(joints_px: Tensor, cells: int) -> Tensor:
 
 def read_maps(logits: Tensor) -> tuple[Tensor, Tensor]:
     """The 2D joints (n, joints, 2) of the likeliest hand, and the mean height of their peaks."""
-    heat, cells = logits.sigmoid(), logits.shape[-1]
+    heat = logits.sigmoid()
+    cells = logits.shape[-1]
     grid = cell_centres(cells, heat)
     # Each joint is looked for around the place where the most joints are, so that two hands do not mix.
     best = F.avg_pool2d(heat.mean(1, keepdim=True), 5, 1, 2).flatten(1).argmax(1, keepdim=True)

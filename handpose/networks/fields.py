@@ -19,7 +19,8 @@ def target_fields(points: Tensor, joints: Tensor, radius: Tensor, architecture: 
     heat = (1 - distance / radius).clamp_min(0)
     divisor = radius if architecture.method == "offsets" else distance.clamp_min(1e-9)
     vectors = (joints[:, :, None] - pick(points, index)) * ((heat > 0) / divisor)[..., None]
-    values, fields = torch.cat([heat[..., None], vectors], -1), points.new_zeros(*points.shape[:2], joints.shape[1], 4)
+    values = torch.cat([heat[..., None], vectors], -1)
+    fields = points.new_zeros(*points.shape[:2], joints.shape[1], 4)
     return fields.scatter_(1, index.mT[..., None].expand(-1, -1, -1, 4), values.transpose(1, 2))
 
 

@@ -31,7 +31,8 @@ class _Folded:
     """Where oneDNN multiplies, it keeps the weight in its own layout, and adds the bias and clips in the same pass."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, like: Tensor) -> None:
-        self._weight, self._bias = weight.to(like.dtype).contiguous(), None if bias is None else bias.to(like.dtype)
+        self._weight = weight.to(like.dtype).contiguous()
+        self._bias = None if bias is None else bias.to(like.dtype)
         self._packed: Tensor | None = None
 
     def __call__(self, rows: Tensor, *, relu: bool = False) -> Tensor:
@@ -79,7 +80,8 @@ class SharedMlp(nn.Module):
 
     def _layers(self, like: Tensor) -> list[_Folded]:
         """One for each part of the input, and then the later ones."""
-        if (key := (like.dtype, like.device)) not in self._folded:
+        key = like.dtype, like.device
+        if key not in self._folded:
             (weight, bias), *later = map(self._with_norm, range(len(self.linears)))
             *others, last = weight.split(self._inputs, 1)
             layers = [*((each, None) for each in others), (last, bias), *later]
@@ -111,7 +113,9 @@ class SharedMlp(nn.Module):
     def _in_training(self, rows: Tensor, pool: int, normalised: bool) -> Tensor:
         rows = rows if normalised else self.norm(0)(rows).relu_()
         for index in range(1, len(self.linears)):
-            weight, norm, lean = self._weight(index, rows), self.norm(index), self.is_lean(rows, len(rows))
+            weight = self._weight(index, rows)
+            norm = self.norm(index)
+            lean = self.is_lean(rows, len(rows))
             if lean and pool > 1 and index == len(self.linears) - 1:
                 return normalised_maximum(rows, weight, norm, pool).relu()
             rows = norm(F.linear(rows, weight)).relu_()

@@ -19,8 +19,10 @@ class Stacks(nn.Module):
     def __init__(self, joints: int, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = a = architecture
-        inputs, passed_on = 6 if a.coordinates else 3, a.propagations[-1][-1] + 4 * joints
-        self.stacks = nn.ModuleList(PointNet(inputs + passed_on * (k > 0), joints, a) for k in range(a.modules))
+        inputs = 6 if a.coordinates else 3
+        passed_on = a.propagations[-1][-1] + 4 * joints
+        self.stacks = nn.ModuleList([PointNet(inputs, joints, a)])
+        self.stacks.extend(PointNet(inputs + passed_on, joints, a) for _ in range(a.modules - 1))
 
     def forward(self, cloud: Hierarchy, *, last_fields: bool = True) -> tuple[list[Tensor], Tensor]:
         """Every module's fields (clouds, points, joints, 4), and the last one's global feature."""
@@ -85,7 +87,8 @@ class HandNetwork(nn.Module):
     def __init__(self, joints: int, architecture: Architecture, *, detector: bool, regressor: bool) -> None:
         super().__init__()
         self.architecture = architecture
-        self.stacks, self.poses = Stacks(joints, architecture), PoseSpace(joints)
+        self.stacks = Stacks(joints, architecture)
+        self.poses = PoseSpace(joints)
         self.regressor = Regressor(joints, architecture) if regressor else None
         self.detector = Hourglass(joints) if detector else None
 
@@ -97,8 +100,10 @@ class HandNetwork(nn.Module):
             return Answer(self._constrained(self.regressor(summary), voting), None, None)
         places, heat = proposals(fields[-1], points, RADIUS_MM / edge_mm, voting.votes, self.architecture.method)
         joints = vote(places, heat, voting.weighted)
-        if self.regressor is not None and (unsure := divergence(places) * edge_mm > voting.fallback_mm).any():
-            joints = torch.where(unsure, self.regressor(summary), joints)
+        if self.regressor is not None:
+            unsure = divergence(places) * edge_mm > voting.fallback_mm
+            if unsure.any():
+                joints = torch.where(unsure, self.regressor(summary), joints)
         return Answer(self._constrained(joints, voting), fields[-1], heat.mean((1, 2, 3)))
 
     def _constrained(self, joints: Tensor, voting: Voting) -> Tensor:

@@ -65,7 +65,8 @@ def group_maximum(rows: Tensor, pool: int) -> tuple[Tensor, Tensor]:
 @compiled
 def _by_row(index: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort: the order of the entries, and where each row's begin in it."""
-    ends, order = np.zeros(rows + 1, np.int32), np.empty(len(index), np.int32)
+    ends = np.zeros(rows + 1, np.int32)
+    order = np.empty(len(index), np.int32)
     for row in index:
         ends[row + 1] += 1
     starts = np.cumsum(ends[:-1]).astype(np.int32)
@@ -94,14 +95,18 @@ class _MaximumAndMoments(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
         (rows, weight, *indices), (of_values, of_total, of_products) = context.saved_tensors, gradients
-        step, of_rows, of_weight = _chunk_rows(len(weight), context.pool), torch.empty_like(rows), []
-        spread, shift = (of_products + of_products.T).to(rows.dtype), of_total.to(rows.dtype)
+        step = _chunk_rows(len(weight), context.pool)
+        of_rows = torch.empty_like(rows)
+        of_weight = []
+        spread = (of_products + of_products.T).to(rows.dtype)
+        shift = of_total.to(rows.dtype)
         channels = torch.arange(len(weight), dtype=torch.int32).repeat(len(indices[0]))
         pieces = rows.split(step), of_rows.split(step), of_values.split(step // context.pool), indices
         for chunk, result, incoming, index in zip(*pieces, strict=True):
             of_weight.append(F.embedding_bag(index.T, chunk, mode="sum", per_sample_weights=incoming.T))
             order, starts = map(torch.from_numpy, _by_row(index.flatten().numpy(), len(chunk)))
-            entries, factors = channels.index_select(0, order), incoming.flatten().index_select(0, order)
+            entries = channels.index_select(0, order)
+            factors = incoming.flatten().index_select(0, order)
             sparse = F.embedding_bag(entries, weight, starts, mode="sum", per_sample_weights=factors)
             torch.addmm(shift, chunk, spread, out=result).add_(sparse)
         return of_rows, _wide(torch.stack(of_weight)).sum(0), None
@@ -111,7 +116,9 @@ def normalised_maximum(rows: Tensor, weight: Tensor, norm: nn.BatchNorm1d, pool:
     """The groups' maxima of `norm(rows @ weight.T)`."""
     sign = torch.where(norm.weight < 0, -1, 1)
     largest, total, products = _MaximumAndMoments.apply(rows, weight * sign[:, None], pool)
-    weight, centre = _wide(weight), total / len(rows)
-    mean, variance = weight @ centre, ((weight @ (products / len(rows) - centre[:, None] * centre)) * weight).sum(1)
+    weight = _wide(weight)
+    centre = total / len(rows)
+    mean = weight @ centre
+    variance = ((weight @ (products / len(rows) - centre[:, None] * centre)) * weight).sum(1)
     scale = _scale(norm, mean, variance, len(rows))
     return torch.addcmul(norm.bias, largest * sign - mean, scale).to(rows.dtype)

@@ -21,7 +21,9 @@ JOINT_LOSS_PER_MM = 20.0
 class _CloudObjective(Objective):
     def __init__(self, whole: HandNetwork, skeleton: Skeleton, augment: str) -> None:
         super().__init__()
-        self._skeleton, self._augment, self._architecture = skeleton, augment, whole.architecture
+        self._skeleton = skeleton
+        self._augment = augment
+        self._architecture = whole.architecture
 
     def draw_augmentation(self, random: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         return draw_changes(random, count, self._augment)
@@ -47,10 +49,13 @@ class FieldObjective(_CloudObjective):
 
     def __init__(self, whole: HandNetwork, skeleton: Skeleton, augment: str, votes: int, vote_weight: float) -> None:
         super().__init__(whole, skeleton, augment)
-        self.network, self._votes, self._vote_weight = whole.stacks, votes, vote_weight
+        self.network = whole.stacks
+        self._votes = votes
+        self._vote_weight = vote_weight
 
     def _values(self, clouds: Normalised, hierarchy: Hierarchy) -> Batch:
-        radius, method = RADIUS_MM / clouds.box.edge, self._architecture.method
+        radius = RADIUS_MM / clouds.box.edge
+        method = self._architecture.method
         target = target_fields(clouds.points, clouds.joints, radius, self._architecture)
         fields, _ = self.network(hierarchy)
         errors = [F.mse_loss(each.float(), target, reduction="none").flatten(1).sum(1) for each in fields]
@@ -67,7 +72,8 @@ class RegressionObjective(_CloudObjective):
         super().__init__(whole, skeleton, augment)
         assert whole.regressor is not None
         self._alone = whole.architecture.method == "regression"
-        self.stacks, self.regressor = whole.stacks.requires_grad_(self._alone), whole.regressor
+        self.stacks = whole.stacks.requires_grad_(self._alone)
+        self.regressor = whole.regressor
         self.network = (
             nn.ModuleDict({"stacks": self.stacks, "regressor": self.regressor}) if self._alone else self.regressor
         )

@@ -21,7 +21,8 @@ def _differences(members: Tensor, centres: Tensor, groups: Tensor) -> Tensor:
 def abstract(mlp: SharedMlp, points: Tensor, features: Tensor, groups: Tensor) -> Tensor:
     """For each centre, the maximum over its group of the MLP of (point - centre, features)."""
     placed, carried = mlp.begin(points, features)
-    members, centres = placed + carried, placed[:, : groups.shape[1]]
+    members = placed + carried
+    centres = placed[:, : groups.shape[1]]
     if mlp.in_integers and groups[0].numel() >= QUANTISED_ROWS:
         return mlp.quantised(members, centres, groups)
     if not mlp.is_lean(members, groups.numel()):
@@ -66,7 +67,8 @@ class PointNet(nn.Module):
 
     def encode(self, cloud: Hierarchy, features: Tensor) -> list[Tensor]:
         """The features of every level, from the points' own to the global one."""
-        levels, mlps = [features], _mlps(self.down)
+        levels = [features]
+        mlps = _mlps(self.down)
         for mlp, groups in zip(mlps, cloud.groups, strict=False):
             levels.append(abstract(mlp, cloud.points[:, : levels[-1].shape[1]].contiguous(), levels[-1], groups))
         return [*levels, summarise(mlps[2], cloud.points[:, : levels[-1].shape[1]], levels[-1])]

@@ -44,7 +44,8 @@ class Box(NamedTuple):
     def around(cls, points: Tensor) -> "Box":
         """The principal axes. Their signs are arbitrary, so the first is turned to the side where the cloud trails
         off, and the last to the camera."""
-        offsets = points - (centre := points.mean(1, keepdim=True))
+        centre = points.mean(1, keepdim=True)
+        offsets = points - centre
         if points.is_cpu:
             last, _, first = torch.linalg.eigh(offsets.mT @ offsets).eigenvectors.unbind(2)
         else:
@@ -70,7 +71,7 @@ def draw_changes(random: np.random.Generator, count: int, augment: str) -> dict[
     if augment == "arm-and-stretch":
         # Turned a little, and sometimes end over end, as the axes of nearly the same cloud can be.
         turn = random.normal(0, np.radians(WOBBLE_DEG), (count, 3))
-        flip = rotation_about((0, 0, 1), np.pi * (random.random(count) < 0.1))
+        flip = rotation_about((0, 0, 1), np.where(random.random(count) < 0.1, np.pi, 0))
         changes["wobble"] = flip @ rotation_about(turn, np.linalg.norm(turn, axis=1))
         changes["stretch"] = random.uniform(1 - STRETCH, 1 + STRETCH, (count, 1, 3))
     return {name: values.astype(np.float32) for name, values in changes.items()}
@@ -82,7 +83,7 @@ def shorten_arms(points: Tensor, joints: Tensor, skeleton: Skeleton, changes: Ba
     wrist = torch.stack([joints[:, index] for index in skeleton.wrist], 1).mean(1, keepdim=True)
     back = F.normalize(wrist - joints[:, None, skeleton.knuckle], dim=2).mT
     # Without a wrist joint, the palm's centre stands for it, and the hand goes on beyond that.
-    start = 45.0 * (skeleton.names[skeleton.wrist[0]] == "palm")
+    start = 45.0 if skeleton.names[skeleton.wrist[0]] == "palm" else 0.0
     kept = ((points - wrist) @ back)[..., 0] < ((joints - wrist) @ back).amax(1).clamp_min(start) + changes["arm_mm"]
     kept |= kept.sum(1, keepdim=True) < _FEWEST_KEPT
     position = torch.arange(size, device=points.device) + (size * changes["first_point"]).long()
@@ -131,7 +132,9 @@ def build_hierarchy(
     points: Tensor, normals: Tensor, architecture: Architecture, device: torch.device, dtype: torch.dtype
 ) -> Hierarchy:
     """Neighbours are found where the points are, and the result is on `device`."""
-    groups, blends, level = [], [], points
+    groups = []
+    blends = []
+    level = points
     for centres, neighbours, radius in zip(
         architecture.centres, architecture.neighbours, architecture.radii, strict=True
     ):
@@ -157,7 +160,8 @@ def normalise_stored(batch: Batch, count: int, skeleton: Skeleton) -> Normalised
         points, normals = pick(points, kept), pick(normals, kept)
     order = farthest(points, count)
     points, normals = pick(points, order), pick(normals, order)
-    box, factors = Box.around(points), batch.get("stretch", 1.0)
+    box = Box.around(points)
+    factors = batch.get("stretch", 1.0)
     if "wobble" in batch:
         box = box._replace(axes=batch["wobble"] @ box.axes)
     normals = F.normalize(normals @ box.axes.mT / factors, dim=2)

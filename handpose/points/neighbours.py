@@ -49,14 +49,16 @@ def _list_within(squared: np.ndarray, limit: np.float32, flags: np.ndarray, foun
     """Put the indices of the values up to `limit` into `found`, and count them. Few are, so it works on bit masks."""
     for i in range(len(squared)):
         flags[i] = squared[i] <= limit
-    words, filled = flags.view(np.uint64), 0
+    words = flags.view(np.uint64)
+    filled = 0
     for block in range(len(words) // 8):
         mask = np.uint64(0)
         for k in range(8):
             mask |= (words[8 * block + k] * _BYTES_TO_BITS >> np.uint64(56)) << np.uint64(8 * k)
         while mask:
             found[filled] = 64 * block + np.int64(trailing_zeros(mask))  # type: ignore[call-arg]
-            filled, mask = filled + 1, mask & (mask - np.uint64(1))
+            filled = filled + 1
+            mask = mask & (mask - np.uint64(1))
     return filled
 
 
@@ -64,7 +66,10 @@ def _list_within(squared: np.ndarray, limit: np.float32, flags: np.ndarray, foun
 def _radius_holding(squared: np.ndarray, count: int, guess: float) -> tuple[np.float32, np.int32]:
     """A squared radius that holds `count` points or a few more, searched from `guess`, and how many it holds.
     Counting is a vector operation."""
-    low, high, held, limit = np.float32(-1e-30), np.float32(3e38), np.int32(len(squared)), np.float32(guess)
+    low = np.float32(-1e-30)
+    high = np.float32(3e38)
+    held = np.int32(len(squared))
+    limit = np.float32(guess)
     for tries in range(400):
         inside = np.int32(0)
         for i in range(len(squared)):
@@ -90,10 +95,14 @@ def nearest_points(clouds: np.ndarray, queries: np.ndarray, count: int) -> tuple
     size = clouds.shape[1]
     index = np.empty((len(clouds), queries.shape[1], count), np.int64)
     distance = np.empty(index.shape, np.float32)
-    squared, found, keys = np.empty(size, np.float32), np.empty(size, np.int64), np.empty(size + 32, np.int64)
-    flags, bits = np.zeros(-(-size // 64) * 64, np.uint8), squared.view(np.int32)
+    squared = np.empty(size, np.float32)
+    found = np.empty(size, np.int64)
+    keys = np.empty(size + 32, np.int64)
+    flags = np.zeros(-(-size // 64) * 64, np.uint8)
+    bits = squared.view(np.int32)
     for c in range(len(clouds)):
-        rows, limit = np.ascontiguousarray(clouds[c].T), 1.0
+        rows = np.ascontiguousarray(clouds[c].T)
+        limit = 1.0
         for q in range(queries.shape[1]):
             _distances(rows, queries[c, q], squared)
             radius, within = _radius_holding(squared, count, limit)
@@ -108,7 +117,8 @@ def nearest_points(clouds: np.ndarray, queries: np.ndarray, count: int) -> tuple
             for k in range(held):
                 keys[k] = np.int64(bits[found[k]]) << 32 | found[k]
             # Each pass finds the farthest that is left.
-            bound, padded = np.int64(2**63 - 1), -(-held // 32) * 32
+            bound = np.int64(2**63 - 1)
+            padded = -(-held // 32) * 32
             keys[held:padded] = 0
             for _ in range(held - count):
                 farthest = np.int64(0)

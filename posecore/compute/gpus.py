@@ -32,7 +32,8 @@ def runs_on(architecture: str, card: Capability) -> bool:
 
 def missing_kernels(index: int) -> str | None:
     """Why PyTorch cannot use a GPU that it sees, and the remedy. `torch.cuda.is_available()` does not ask this."""
-    card, architectures = torch.cuda.get_device_capability(index), torch.cuda.get_arch_list()
+    card = torch.cuda.get_device_capability(index)
+    architectures = torch.cuda.get_arch_list()
     if not architectures or any(runs_on(architecture, card) for architecture in architectures):
         return None
     problem = (

@@ -11,7 +11,8 @@ from posecore.io.files import Json, damaged, replacing
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Json | None = None) -> None:
-    plain = {name: values.detach().cpu().contiguous() for name, values in tensors.items()}
+    # Copies, because the format refuses tensors that share memory, as tied weights do.
+    plain = {name: values.detach().to("cpu", copy=True).contiguous() for name, values in tensors.items()}
     with replacing(path) as file:
         file.write(safetensors.torch.save(plain, {"facts": json.dumps(facts or {})}))
 

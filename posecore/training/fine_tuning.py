@@ -31,7 +31,8 @@ def with_options_of(origin: Run, options: Options, **its_values: object) -> Opti
     """`options` with the values that the origin's network was made with. The user may repeat them, not change them."""
     defaults = {option.name: option.default for option in fields(options)}
     for name, value in its_values.items():
-        given, flag = getattr(options, name), f"--{name.replace('_', '-')}"
+        given = getattr(options, name)
+        flag = f"--{name.replace('_', '-')}"
         require(
             given in (defaults[name], value),
             f"{flag} {given} does not fit the network of {origin.folder}, which has {value}. Leave {flag} out.",

@@ -136,7 +136,9 @@ class Trainer:
 
     def next_batch(self, training: Loader) -> Batch:
         """This process's part of the next step's samples, with their random numbers."""
-        size, seed, own = self._recipe.batch_size, self._options.seed, self._balance.own
+        size = self._recipe.batch_size
+        seed = self._options.seed
+        own = self._balance.own
         augmentation = self._objective.draw_augmentation(generator(seed, f"step {self._step}"), size)
         samples = training.take(rows_of_step(self._step, size, len(training), seed)[own])
         return samples | training.place({name: each[own] for name, each in augmentation.items()})
@@ -146,7 +148,8 @@ class Trainer:
 
         `first_step` is how many steps the network already has behind it, when a finished run is extended.
         """
-        world, steps = self._world, self._recipe.steps(len(training))
+        world = self._world
+        steps = self._recipe.steps(len(training))
         self._restore(world.on_leader(partial(_last_state, stage, first_step)))
         board = TensorBoardLog(stage) if world.leads else None
         training.keep_on_device()
@@ -179,7 +182,8 @@ class Trainer:
 
     def _train_until_log(self, training: Loader, steps: int, first_step: int) -> Json:
         """The steps up to the next entry of the log, which it returns."""
-        started, means = time.perf_counter(), _Means()
+        started = time.perf_counter()
+        means = _Means()
         count = min(STEPS_BETWEEN_LOGS - self._step % STEPS_BETWEEN_LOGS, steps - self._step)
         for _ in range(count):
             rate = self._recipe.rate(self._step, steps, first_step)
@@ -208,7 +212,8 @@ class Trainer:
         # Unlike cards may round an update differently.
         self._world.follow_leader(self._objective.network.state_dict().values())
         self._objective.eval()
-        means, part = _Means(), self._world.share(len(loader))
+        means = _Means()
+        part = self._world.share(len(loader))
         empty = part.start == part.stop  # It still needs the names, to take part in the sum.
         with autocast(self._world.device, self.dtype):
             for batch in loader.in_order(self._recipe.batch_size, slice(1) if empty else part):

@@ -48,6 +48,15 @@ def test_a_module_continues_and_is_left_with_the_runs_weights(bracket_data):
     assert Path(scores["run"], "weights.safetensors").exists()
 
 
+def test_tied_weights_train_in_two_processes_and_lazy_ones_are_refused(bracket_data):
+    shared = nn.Linear(9, 9)
+    network, before = dense().extend([shared, shared]), shared.weight.clone()
+    assert train_module(network, TrainingOptions(bracket_data.folder, epochs=0.2, processes=2))["count"] == 200
+    assert not torch.equal(shared.weight, before)
+    with pytest.raises(PosewrightError, match="lazy"):
+        train_module(nn.LazyLinear(9), TrainingOptions(bracket_data.folder))
+
+
 class Knowing(nn.Module):
     def __init__(self, answers):
         super().__init__()
