@@ -12,13 +12,13 @@ else \
 fi
 endef
 
-.PHONY: demo test gpu lint install opengl xvfb
+.PHONY: demo test gpu lint install opengl xvfb chromium
 
 demo: install
 	$(BIN)/python cli.py demo
 
 # Two files run at a time, so idle threads must sleep rather than spin.
-test: install xvfb lint
+test: install xvfb chromium lint
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 gpu: install
@@ -45,3 +45,7 @@ opengl: .venv/installed
 xvfb:
 	@[ "$$(uname)" != Linux ] || { command -v xvfb-run && command -v xauth; } >/dev/null \
 		|| $(call apt_install,$(XVFB),The test of the GLFW back end needs Xvfb and will be skipped.,true)
+
+chromium:
+	@[ "$$(uname)" != Linux ] || command -v chromium >/dev/null \
+		|| $(call apt_install,chromium,The tests of the viewer's pages need Chromium and will be skipped.,true)

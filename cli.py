@@ -16,6 +16,7 @@ COMMANDS = {
     "train-capsnet": ("capsnet", "TrainConfig", "train", "Train a capsule network to read poses"),
     "evaluate": ("capsnet", "EvaluateConfig", "evaluate", "Score a trained network and draw its errors"),
     "reconstruct": ("capsnet", "ReconstructConfig", "reconstruct", "Draw what the capsules have learnt"),
+    "view": ("capsnet", "ViewConfig", "view", "Look into a data set or a run in the browser"),
     "predict": ("capsnet", "PredictConfig", "predict", "Find poses in photographs"),
     "export": ("capsnet", "ExportConfig", "export", "Write a data set as NPZ, IDX, PNG or BOP, or a run as ONNX"),
     "inspect": ("render", "InspectConfig", "inspect", "Describe a mesh, a data set or a run"),

@@ -4,12 +4,14 @@ from .commands.export import export as export
 from .commands.predict import predict as predict
 from .commands.reconstruct import reconstruct as reconstruct
 from .commands.train import train as train
+from .commands.view import view as view
 from .config import DemoConfig as DemoConfig
 from .config import EvaluateConfig as EvaluateConfig
 from .config import ExportConfig as ExportConfig
 from .config import PredictConfig as PredictConfig
 from .config import ReconstructConfig as ReconstructConfig
 from .config import TrainConfig as TrainConfig
+from .config import ViewConfig as ViewConfig
 from .estimator import Pose as Pose
 from .estimator import PoseEstimator as PoseEstimator
 from .network.model import Architecture as Architecture

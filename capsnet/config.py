@@ -193,5 +193,20 @@ class ReconstructConfig(DeviceOptions):
 
 
 @dataclass
+class ViewConfig(Config):
+    """Look into a data set or a run in the browser. The page is served to this machine only, until Ctrl-C."""
+
+    path: Positional[Path]
+    """The folder that `render` or `train-capsnet` wrote, or bracket for the bundled weights."""
+    port: int | None = None
+    """The port of the page's address. Default: any free one."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.path = Path(self.path)
+        require(self.port is None or 0 <= self.port < 2**16, "--port is at most 65535, and not negative.")
+
+
+@dataclass
 class DemoConfig(DeviceOptions):
     """Render the bundled bunny, train briefly, print the scores and draw the pictures."""

@@ -26,7 +26,7 @@ from posecore.io.console import say
 from posecore.io.files import asset
 from posecore.runs import DESCRIPTION, MESHES, WEIGHTS, Run
 from posecore.training.checkpoints import load_weights
-from render.dataset.sweeps import yaw_and_pitch
+from render.dataset.class_names import class_names
 from render.models.object_model import StoredModel, stored_models
 
 BATCH = 250
@@ -85,10 +85,7 @@ class TrainedCapsNet:
         manifest = self.run.manifest
         if not isinstance(manifest, ObjectManifest):
             return [str(label) for label in range(self.settings.architecture.classes)]
-        if manifest.regions is None:
-            return [model.name for model in manifest.models]
-        angles = np.rint(yaw_and_pitch(np.array(manifest.regions), manifest.settings.sweep.up)).astype(int).T
-        return [f"{label}: yaw {yaw}°, pitch {pitch}°" for label, (yaw, pitch) in enumerate(angles)]
+        return class_names(manifest)
 
     @property
     def camera(self) -> Camera:

@@ -77,7 +77,10 @@ class IdxStore(Store):
         )
 
 
+def holds_idx_files(folder: str | os.PathLike[str]) -> bool:
+    return not Path(folder, MANIFEST).exists() and any(Path(folder).glob("*idx?-ubyte*"))
+
+
 def open_data_set(folder: str | os.PathLike[str]) -> Store:
     """A rendered data set, or IDX files."""
-    is_idx = not Path(folder, MANIFEST).exists() and any(Path(folder).glob("*idx?-ubyte*"))
-    return IdxStore(folder) if is_idx else Store(folder)
+    return IdxStore(folder) if holds_idx_files(folder) else Store(folder)

@@ -10,7 +10,7 @@ from posecore.drawing.mosaics import as_rgb, mosaic, save_png
 COLUMNS, ROWS = 12, 8
 
 
-def _layer_picture(name: str, values: np.ndarray) -> np.ndarray:
+def layer_picture(name: str, values: np.ndarray) -> np.ndarray:
     if name == "normals":
         return (values.any(-1, keepdims=True) * (values * (1, -1, -1) + 1) * 127.5).clip(0, 255).astype(np.uint8)
     if name == "depth":  # Near is bright, each image on its own range.
@@ -28,5 +28,5 @@ def write_contact_sheet(store: Store) -> None:
     strips = []
     for row in range(rows):
         chosen = slice(row * columns, (row + 1) * columns)
-        strips += [as_rgb(split["image"][chosen]), *(_layer_picture(name, split[name][chosen]) for name in layers)]
+        strips += [as_rgb(split["image"][chosen]), *(layer_picture(name, split[name][chosen]) for name in layers)]
     save_png(mosaic(np.concatenate(strips), columns), store.folder / PREVIEW)

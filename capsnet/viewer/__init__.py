@@ -1,0 +1,1 @@
+"""The pages of `posewright view`, built on viser."""
