@@ -12,6 +12,7 @@ import pytest
 import trimesh
 from hand_data import hand_frame, numbers, write_nyu
 from PIL import Image
+from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
 import cli
 from posecore.io.files import asset
@@ -19,7 +20,9 @@ from render import ExportConfig, Renderer, export_dataset
 from support import ROOT, render, rotations
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SNIPPET = re.compile(r"^```(\w*)\n(.*?)^```|^ {4,}((?:posewright|python|pip|make|source|torchrun) [^\n]*)", re.M | re.S)
+SNIPPET = re.compile(
+    r"^```(\w*)\n(.*?)^```|^ {4,}((?:posewright|python|pip|make|source|tensorboard) [^\n]*)", re.M | re.S
+)
 SETTING_UP = ("pip install", "make ", "source ")
 """The Makefile and the test of the wheel cover these."""
 SMALL = {
@@ -101,6 +104,8 @@ def run_command(line, monkeypatch):
         case ["python", script, *words]:
             monkeypatch.setattr(sys, "argv", [script, *words])
             runpy.run_path(str(ROOT / script), run_name="__main__")
+        case ["tensorboard", "--logdir", folder]:
+            assert EventMultiplexer().AddRunsFromDirectory(folder).Reload().Runs()
         case _:
             assert line.startswith(SETTING_UP), line
 
