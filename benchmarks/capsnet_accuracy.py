@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from benchmarks.measuring import outside_data, posewright, print_row, training_minutes
+from benchmarks.measuring import outside_data, posewright, print_row
 
 
 def main(folder: Path, preset: str, names: list[str]) -> None:
@@ -27,7 +27,7 @@ def main(folder: Path, preset: str, names: list[str]) -> None:
         scores = trained.result
         print_row(
             name,
-            f"{training_minutes(run):.1f} min",
+            f"{trained.seconds / 60:.1f} min",
             f"{scores['rotation_median_deg']:.2f}°",
             f"{scores['accuracy_15deg']:.1%}",
             f"{scores['scale_error_median']:.2%}",

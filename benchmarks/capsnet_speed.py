@@ -5,24 +5,23 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measuring import baseline, posewright, print_row, training_rate
-from posecore.compute.devices import default_device
+from posecore.compute.devices import compute_dtype, default_device
 
 BATCH, IMAGES = 128, 1400
 
 
 def main() -> None:
+    device = default_device()
     # A graph is recorded anew after each validation, so a GPU needs a longer run to show its speed.
-    longer = 1 if default_device().type == "cpu" else 30
-    plain = statistics.median(baseline("plain_capsnet.py", default_device().type) for _ in range(3))
-    print_row("Precision", "Images/s", "Plain", "Ratio", header=True)
+    steps = 100 if device.type == "cpu" else 3000
+    plain = statistics.median(baseline("plain_capsnet.py", device.type) for _ in range(3))
     with tempfile.TemporaryDirectory() as scratch:
         data = posewright("render", "--model", "bunny", "--count", IMAGES, "--out", Path(scratch, "data")).result
-        for precision, steps in (("auto", 100), ("fp32", 50)):
-            out, epochs = Path(scratch, precision), longer * steps * BATCH / data["train"]
-            flags = "--epochs", epochs, "--batch-size", BATCH, "--precision", precision
-            posewright("train-capsnet", "--data", data["data"], "--out", out, *flags)
-            rate = training_rate(out)
-            print_row(precision, f"{rate:.0f}", f"{plain:.0f}", f"{rate / plain:.1f}")
+        flags = "--epochs", steps * BATCH / data["train"], "--batch-size", BATCH
+        posewright("train-capsnet", "--data", data["data"], "--out", Path(scratch, "run"), *flags)
+        rate = training_rate(Path(scratch, "run"))
+    print_row("Precision", "Images/s", "Plain", "Ratio", header=True)
+    print_row(compute_dtype("auto", device), f"{rate:.0f}", f"{plain:.0f}", f"{rate / plain:.1f}")
 
 
 if __name__ == "__main__":

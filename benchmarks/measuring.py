@@ -67,6 +67,8 @@ def training_minutes(folder: Path) -> float:
 
 
 def print_row(*cells: object, header: bool = False) -> None:
-    print(
-        header * "\n" + "| " + " | ".join(map(str, cells)) + " |" + header * ("\n|" + "---|" * len(cells)), flush=True
-    )
+    if header:
+        print()
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    if header:
+        print("|" + "---|" * len(cells), flush=True)

@@ -8,7 +8,7 @@ import torch
 from capsnet.config import MOST_PRESET_EPOCHS, PRESETS, SMALLEST_IMAGE, Preset, TrainConfig
 from capsnet.learning.crops import BoxCrop, suits_crops
 from capsnet.learning.normalisation import Normalisation, Normaliser
-from capsnet.network.model import Architecture
+from capsnet.network.model import CAPSULE_WIDTH, Architecture
 from capsnet.run_settings import CapsNetRunSettings, FinalFit
 from posecore.config import Recipe
 from posecore.data.loader import unit_images
@@ -21,6 +21,8 @@ LARGEST_NATIVE_IMAGE, LARGEST_DEEP_IMAGE = 32, 48
 MAX_TRANSFORM_VALUES = 250_000_000
 MOST_FITTED_CLASSES = 100
 """The final fit holds every capsule of every image, and their covariance."""
+IMAGES_PER_VALUE = 2
+"""With fewer images for each value of the capsules, that covariance is unknown, and the fit would follow noise."""
 SAMPLE_ROWS, SAMPLE_VALUES = 512, 2**24
 DECODER_FIT_IN_CLUTTER = FinalFit(head_steps=0, decoder_steps=0.5)
 """Clutter changes at every step, and a head that is fitted to one draw of it would learn that by heart."""
@@ -102,6 +104,9 @@ def choose_settings(config: TrainConfig, store: Store) -> CapsNetRunSettings:
             normalisation = _normalisation(store, architecture.image_size)
             architecture = replace(architecture, coupling_gradients=False)
             final_fit = FinalFit(*preset.final_steps)
+    enough_images = manifest.splits["train"] >= IMAGES_PER_VALUE * CAPSULE_WIDTH * architecture.classes
+    if not enough_images or architecture.classes > MOST_FITTED_CLASSES:
+        final_fit = None
     return CapsNetRunSettings(
         **vars(_recipe(config, preset, samples, manifest.splits["train"])),
         data=manifest.identity,
@@ -110,7 +115,7 @@ def choose_settings(config: TrainConfig, store: Store) -> CapsNetRunSettings:
         box_crop=box_crop,
         normalisation=normalisation,
         clean_target=clean_target,
-        final_fit=final_fit if architecture.classes <= MOST_FITTED_CLASSES else None,
+        final_fit=final_fit,
     )
 
 

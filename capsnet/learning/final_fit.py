@@ -27,7 +27,8 @@ from posecore.training.trainer import Objective, Trainer
 
 MOST_ROWS, MOST_BYTES, MOST_STEPS = 60_000, 2**29, 20_000
 ENCODING_BATCH, HEAD_BATCH, DECODER_BATCH = 128, 512, 128
-LEARNING_RATE = 2e-3
+RATE_SHARE = 2 / 3
+"""Of the training's own rate."""
 WHITENING_FLOOR = 1e-3
 """As a share of the mean variance. It keeps directions in which the capsules never vary from being blown up."""
 
@@ -152,7 +153,7 @@ class FinalFitter:
             {field: Column([arrays[field]], rows) for field in objective.fields if field in arrays}, self._device
         )
         data.keep_on_device()
-        recipe = Recipe(steps * batch_size / len(rows), batch_size, LEARNING_RATE)
+        recipe = Recipe(steps * batch_size / len(rows), batch_size, RATE_SHARE * self._settings.learning_rate)
         trainer = Trainer(objective, recipe, self._options, World(self._device))
         with progress(f"Fitting the {name}", steps) as done:
             for step in range(steps):

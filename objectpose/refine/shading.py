@@ -73,7 +73,7 @@ def pose_derivatives(
                         shade += w[k] * terms[k]
                     value[row, column, c] = paint * shade + w[TERMS - 1]
                     # A turn changes the shading even where nothing moves: by normal x gradient.
-                    lit = w[9] * (terms[9] > 0)
+                    lit = w[9] if terms[9] > 0 else 0.0
                     gx = w[1] + 2 * w[4] * x + w[6] * y + w[7] * z + lit * LAMP[0]
                     gy = w[2] + 2 * w[5] * y + w[6] * x + w[8] * z + lit * LAMP[1]
                     gz = w[3] + w[7] * x + w[8] * y + lit * LAMP[2]

@@ -55,7 +55,8 @@ def free_memory(device: torch.device) -> int:
 
 def has_cpu_bfloat16() -> bool:
     features = torch.cpu.get_capabilities()
-    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    held_to_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"  # By ATEN_CPU_CAPABILITY.
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16")) and not held_to_avx2
 
 
 @cache

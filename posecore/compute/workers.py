@@ -122,8 +122,9 @@ class Workers:
                 assigned[worker].append(number)
                 self._send(worker, call)
 
-        for worker in [*range(len(self))] * (_CALLS_AHEAD if short else 1):
-            feed(worker)
+        for _ in range(_CALLS_AHEAD if short else 1):
+            for worker in range(len(self)):
+                feed(worker)
         due = 0
         while any(assigned):
             worker, value = self._receive()

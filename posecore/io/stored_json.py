@@ -1,5 +1,6 @@
 """Stored JSON to dataclasses and back. Only this module and the migrations see it as dictionaries."""
 
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,13 +36,13 @@ def parse(value: object, kind: type[T], path: Path) -> T:
 
 def to_json(value: object) -> Any:
     """Dataclasses and arrays as dictionaries and lists."""
-    return _with_lists(msgspec.to_builtins(value, enc_hook=lambda array: array.tolist()))
-
-
-def _with_lists(value: Any) -> Any:
+    if is_dataclass(value):
+        return {field.name: to_json(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, dict):
-        return {key: _with_lists(each) for key, each in value.items()}
-    return [_with_lists(each) for each in value] if isinstance(value, list | tuple) else value
+        return {key: to_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(each) for each in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def changed_settings(stored: object, wanted: object) -> str:
