@@ -39,6 +39,8 @@ class Measured:
     peak_mb: float
     """The most memory that any one of the command's processes held."""
     result: Any
+    cpu_seconds: float
+    """Of all its processes."""
 
 
 def posewright(*arguments: object) -> Measured:
@@ -53,7 +55,8 @@ def posewright(*arguments: object) -> Measured:
         messages.seek(0)
         if status:
             raise SystemExit(messages.read())
-        return Measured(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), json.load(output))
+        peak_mb = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return Measured(seconds, peak_mb, json.load(output), usage.ru_utime + usage.ru_stime)
 
 
 def training_rate(folder: Path) -> float:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from posecore.compute.memory import keep_freed_memory
 from posecore.compute.workers import Workers
 from posecore.data.manifest import Manifest
 from posecore.data.shard_folders import missing_shards, require_one_origin
@@ -27,6 +28,7 @@ _tools: tuple[Sampler, RowWriter]
 
 def _equip(folder: Path, manifest: Manifest, shard: int, make_sampler: Callable[[], Sampler]) -> None:
     global _tools
+    keep_freed_memory(everything=True)  # Every chunk needs the same large arrays again.
     _tools = make_sampler(), RowWriter(folder, manifest, shard)
 
 

@@ -23,7 +23,7 @@ from render.meshes.topology import weld
 from render.models.object_model import StoredModel, simplified_path
 
 EXACT_SAMPLES = 8
-SAMPLES = (1.5, 2, 3, 4, 6)
+SAMPLES = (1.25, 1.5, 2, 3, 4, 6)
 FEWEST_SAMPLES = 128**2
 """An image of fewer gets at least 2x2 a pixel: less would gain little time, and make its edges rough."""
 REQUIRED_DB, WORST_IMAGE_DB = 35.5, 30.0

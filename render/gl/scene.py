@@ -18,6 +18,8 @@ from render.meshes.transparency import FAINTEST, Coverage
 Output = Literal["SHADED", "NORMALS", "ALBEDO", "LABELS", "HALF_NORMALS"]
 """surface.glsl says what each writes."""
 NEAREST = 1e-3
+LARGEST_SLIP = 0.4
+"""In pixels, on the longest edge in its worst pose."""
 DECAL_OFFSET = -0.05, -32.0
 """What can be seen through wins over a solid face in the same plane. This is for glPolygonOffset."""
 _CONSTANTS = f"PLAIN_GREY {PLAIN_GREY / 255}", f"FAINTEST {FAINTEST}"
@@ -68,6 +70,8 @@ class Scene:
             defines.append("LIT")
         if drawing.shown is not None:
             defines += ["OCCLUDER", "STRETCHED"]
+        elif drawing.cull and "SHADED" in self._outputs and self._is_nearly_affine(drawing):
+            defines.append("AFFINE")
         never = np.zeros(len(tiles), bool)
         culled = {Sides.FRONT: ~never, Sides.CLOSED: never, Sides.BOTH: never}
         if drawing.cull:
@@ -75,6 +79,12 @@ class Scene:
         if drawing.cull and "LABELS" not in self._outputs:  # A label shows even the smallest hole.
             culled[Sides.BOTH] = drawing.surface.hides_inside(drawing.poses, max(self._camera.fx, self._camera.fy))
         return _Prepared(drawing, np.concatenate(columns, 1, dtype=np.float32), tuple(defines), culled)
+
+    def _is_nearly_affine(self, drawing: Drawing) -> bool:
+        """Without perspective, the middle of an edge of length e at depth z moves by up to f e² / (8 z²) pixels."""
+        nearest = drawing.poses[:, 2, 3].min(initial=np.inf) - 1
+        focal = max(self._camera.fx, self._camera.fy)
+        return bool(nearest > 0 and focal * drawing.surface.longest_edge**2 < 8 * LARGEST_SLIP * nearest**2)
 
     def draw(self, target: Target, batch: slice, top: int = 0) -> None:
         """`top` is the images' row at which the tiles start."""

@@ -4,6 +4,7 @@
 // COLOURS, TEXTURE  the surface has them
 // TEXTURE_ALPHA     the texture has a fourth channel
 // AVERAGED          normals are used at their own length
+// AFFINE            the faces are so small that values may cross them without regard to perspective
 // STRETCHED         the pose also scales, by different amounts along each axis
 // LIT               each pose brings its own lights and material
 // NORMALS, ALBEDO   write that and the depth as floats, in place of a shaded colour
@@ -21,9 +22,14 @@
 #endif
 
 #ifdef VERTEX
-#define VARYING out
+#define PASSED out
 #else
-#define VARYING in
+#define PASSED in
+#endif
+#ifdef AFFINE
+#define VARYING noperspective PASSED
+#else
+#define VARYING PASSED
 #endif
 
 VARYING vec3 normal;
@@ -41,7 +47,7 @@ VARYING float depth;
 #endif
 #ifdef LIT
 // Key direction and shininess; key colour and specular strength; fill direction; fill colour; ambient; tint.
-flat VARYING vec4 look[6];
+flat PASSED vec4 look[6];
 #endif
 
 #ifdef VERTEX
@@ -128,6 +134,8 @@ void main() {
 #endif
 #ifdef COLOURS
     vec3 albedo = colour;
+#elif defined(TEXTURE)
+    vec3 albedo = vec3(1.0);
 #else
     vec3 albedo = vec3(PLAIN_GREY);
 #endif

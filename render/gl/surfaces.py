@@ -13,6 +13,8 @@ from render.meshes.transparency import Coverage
 
 SMALLEST_OPENING = 0.5
 """In pixels."""
+MOST_FACES_MEASURED = 20_000
+"""On more, shading is too small a part of the cost to be worth making quicker."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class LoadedSurface:
     def __init__(self, context: Context, surface: Surface) -> None:
         self.faces = len(surface.faces)
         self.coloured = surface.colours is not None
+        self.longest_edge = np.inf
+        if self.faces <= MOST_FACES_MEASURED:
+            corners = surface.positions[surface.faces]
+            self.longest_edge = float(np.linalg.norm(corners - corners[:, [1, 2, 0]], axis=2).max())
         self._openings = surface.openings
         self._open_views = surface.open_views
         attributes = surface.positions, surface.normals, surface.colours, surface.uv, surface.alpha
@@ -72,11 +78,17 @@ class LoadedSurface:
         return facing * focal**2 < SMALLEST_OPENING * (np.linalg.norm(eye, axis=1) - 1) ** 3
 
 
+def _is_white(surface: Surface, first: int, count: int) -> bool:
+    """White leaves a texture as it is, so it need not be passed on."""
+    assert surface.colours is not None
+    return bool((surface.colours == 1).all(1).take(surface.faces[first : first + count]).all())
+
+
 def _part(surface: Surface, index: int, textures: list[Texture]) -> Part:
     first, count, texture, sides = surface.batches[index].tolist()
     textured = texture != NO_TEXTURE
     switches = {
-        "COLOURS": surface.colours is not None,
+        "COLOURS": surface.colours is not None and not (textured and _is_white(surface, first, count)),
         "AVERAGED": surface.averaged,
         "TEXTURE": textured,
         "TEXTURE_ALPHA": textured and surface.textures[texture].shape[2] == 4,
@@ -114,6 +126,7 @@ class Drawing:
     shown: np.ndarray | None = None
     """For an occluder, the images that have it. Its poses may stretch it."""
     cull: bool = False
-    """Skip the back faces of closed bodies, and of others where no hole shows them."""
+    """Skip the back faces of closed bodies, and of others where no hole shows them. It also allows shading that is
+    off by a fraction of a pixel."""
     shapes: np.ndarray | None = None
     """(images, vertices, 3), for a surface that has another shape in every image."""

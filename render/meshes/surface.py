@@ -137,7 +137,7 @@ def _planes(triangles: np.ndarray) -> np.ndarray:
 def _corner_looks(paint: Mesh | None, texture_of: np.ndarray, transparent: bool) -> np.ndarray:
     """What the mesh has of colour, UV, texture, opacity and cut-off, for every corner: (faces, 3, columns)."""
     corners = len(texture_of), 3
-    if paint is None or (paint.colours is None and not transparent):
+    if paint is None or (paint.colours is None and paint.uv is None and not transparent):
         return np.empty((*corners, 0), np.float32)
     columns = [np.full((*corners, 3), PLAIN_GREY) if paint.colours is None else paint.colours]
     if paint.uv is not None:
