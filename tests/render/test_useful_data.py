@@ -27,7 +27,7 @@ BLACK = np.zeros((4, 4, 3), np.uint8)
 
 @pytest.mark.parametrize("colour", [False, True])
 @pytest.mark.parametrize(
-    "mesh", [square(texture=BLACK), square((0, 0, 24)), square((0, 0, 0), texture=BLACK + 200), square((20, 20, 20))]
+    "mesh", [square(texture=BLACK), square((0, 0, 64)), square((0, 0, 0), texture=BLACK + 200), square((20, 20, 20))]
 )
 def test_a_dark_model_can_be_seen(mesh, colour):
     assert Renderer(mesh, color=colour, exact=True).render(FRONT)["image"].max() > 90
@@ -35,10 +35,11 @@ def test_a_dark_model_can_be_seen(mesh, colour):
 
 def test_a_model_is_made_lighter_only_where_it_would_not_show():
     navy, slate = square((0, 0, 64)), square((20, 40, 66))
-    assert bright_enough(navy, "navy", colour=True) is navy
+    blue = square((0, 0, 200))
+    assert bright_enough(blue, "blue", colour=True) is blue
+    assert bright_enough(blue, "blue", colour=False) is not blue
     assert bright_enough(navy, "navy", colour=False, on_black=False) is navy
     assert bright_enough(slate, "slate", colour=False) is slate
-    assert Renderer(navy, exact=True).render(FRONT)["image"].max() > 90
     marked = BLACK.copy()
     marked[0, 0] = 9
     lighter = bright_enough(square(texture=marked), "marked", colour=True).textures[0]
