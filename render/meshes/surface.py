@@ -53,15 +53,20 @@ class Surface:
     alpha: np.ndarray | None = None
     """(vertices, 2): the opacity and the cut-off, with `coverages`."""
 
+    def take_textures(self, mesh: Mesh) -> None:
+        self.textures = mesh.textures
+        self.wraps = [mesh.wraps(index) for index in range(len(mesh.textures))]
+
     def save(self, path: Path) -> None:
-        """Only simplified surfaces are stored, and they are solid and have no textures."""
-        names = ("positions", "normals", "faces", "batches", "colours", "openings", "open_views")
+        """Only simplified surfaces are stored, and they are solid. Their textures are the mesh's."""
+        names = ("positions", "normals", "faces", "batches", "colours", "uv", "openings", "open_views")
         arrays: dict[str, Any] = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         np.savez(path, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Surface":
-        return cls(**read_arrays(path), averaged=True)
+        arrays = read_arrays(path)
+        return cls(**arrays, averaged="uv" not in arrays)
 
 
 _COLOUR, _UV, _ALPHA = slice(0, 3), slice(3, 5), slice(-2, None)
@@ -119,8 +124,7 @@ def build_surface(
     if paint is not None and looks.size:
         surface.colours = looks[source, _COLOUR] / 255
         surface.uv = None if paint.uv is None else looks[source, _UV]
-        surface.textures = textures
-        surface.wraps = [paint.wraps(index) for index in range(len(textures))]
+        surface.take_textures(paint)
     if see_through.any():
         surface.coverages = coverage[order[firsts]]
         surface.alpha = looks[source, _ALPHA]

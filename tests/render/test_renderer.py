@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import trimesh
+from PIL import Image
 from ray_casting import cast, iou
 
 from posecore import PosewrightError
@@ -16,7 +17,7 @@ from render import Mesh, Renderer
 from render.gl import rasteriser
 from render.gl.egl_backend import Device, preferred
 from render.gl.surfaces import Drawing
-from support import BOX_CORNERS, BOX_FACES, command, linux_only, mesh_of, psnr, rotations
+from support import BOX_CORNERS, BOX_FACES, command, linux_only, mesh_of, psnr, render, rotations
 
 BOX = Mesh(BOX_CORNERS, BOX_FACES)
 TURNS = rotations(12)
@@ -190,3 +191,24 @@ def test_an_open_body_is_culled_only_where_its_inside_cannot_be_seen():
         painter._rasteriser.images([Drawing(painter._full.loaded, poses, cull=c)], 4, False) for c in (False, True)
     )
     assert psnr(both, culled) > 50
+
+
+def test_a_simplified_mesh_keeps_its_texture_and_its_seams(tmp_path):
+    """A globe whose texture meets itself at one meridian, with squares that are smaller than its faces."""
+    longitude, latitude = np.meshgrid(np.linspace(0, 1, 81), np.linspace(0.02, 0.98, 41))
+    ring, angle = np.sin(np.pi * latitude), 2 * np.pi * longitude
+    points = np.stack([ring * np.cos(angle), ring * np.sin(angle), np.cos(np.pi * latitude)], -1).reshape(-1, 3)
+    quads = np.arange(len(points)).reshape(41, 81)[:-1, :-1].reshape(-1, 1) + (1, 2, 83, 82)
+    lines = ["mtllib globe.mtl", "usemtl a", *(f"v {x} {y} {z}" for x, y, z in points)]
+    lines += [f"vt {u} {v}" for u, v in zip(longitude.ravel(), latitude.ravel(), strict=True)]
+    lines += ["f " + " ".join(f"{corner}/{corner}" for corner in quad) for quad in quads]
+    (tmp_path / "globe.obj").write_text("\n".join(lines))
+    (tmp_path / "globe.mtl").write_text("newmtl a\nmap_Kd globe.png\n")
+    squares = np.random.default_rng(0).integers(90, 255, (16, 32, 3), np.uint8)
+    Image.fromarray(squares.repeat(8, 0).repeat(8, 1)).save(tmp_path / "globe.png")
+
+    store = render(tmp_path / "data", tmp_path / "globe.obj", count=14, size=96, color=True, symmetry="none", workers=1)
+    assert store.manifest.models[0].drawing.simplified_faces < len(quads)
+    split = store.split("train")
+    exact = Renderer(tmp_path / "globe.obj", 96, color=True, exact=True)
+    assert psnr(split["image"][:], exact.render(split["rotation"][:], split["translation"][:])["image"]) >= 35
