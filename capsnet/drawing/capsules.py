@@ -6,13 +6,14 @@ from PIL import Image
 from capsnet.drawing.sheets import sheet, stacked
 from capsnet.drawing.votes import class_colours, vote_map
 from capsnet.encoding import Encoding
+from capsnet.learning.normalisation import Frames
 from capsnet.network.model import CAPSULE_WIDTH
 from capsnet.trained import TrainedCapsNet
 from posecore.drawing.mosaics import as_rgb
 
 COLUMNS = 12
-SWEEP = np.linspace(-0.6, 0.6, 11)
-"""Wider than in figure 4 of Sabour et al.: a capsule here spans far more, and 0.25 hardly shows."""
+SWEEP = np.linspace(-0.25, 0.25, 11)
+"""As in figure 4 of Sabour et al."""
 VOTE_PIXELS = 112
 ROUTED_IMAGES = 10
 
@@ -41,7 +42,8 @@ def dimension_sweep(trained: TrainedCapsNet, encoding: Encoding) -> Image.Image:
     """A row for each dimension of the most confident capsule; along the row, that dimension changes."""
     best, label = divmod(int(encoding.lengths.argmax()), encoding.capsules.shape[1])
     changes = (np.eye(CAPSULE_WIDTH)[:, None] * SWEEP[:, None]).reshape(-1, 1, CAPSULE_WIDTH).astype(np.float32)
-    drawn = trained.decode(encoding.capsules[best] + changes, np.full(len(changes), label))
+    frames = Frames(*(each[[best] * len(changes)] for each in encoding.frames)) if encoding.frames else None
+    drawn = trained.decode(encoding.capsules[best] + changes, np.full(len(changes), label), frames)
     return sheet(
         drawn.reshape(CAPSULE_WIDTH, len(SWEEP), *drawn.shape[1:]),
         f"One value of capsule {label} changed at a time",
