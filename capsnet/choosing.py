@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from capsnet.config import MOST_PRESET_EPOCHS, PRESETS, SMALLEST_IMAGE, Preset, TrainConfig
+from capsnet.config import MOST_NORMALISED_EPOCHS, MOST_PRESET_EPOCHS, PRESETS, SMALLEST_IMAGE, Preset, TrainConfig
 from capsnet.learning.crops import BoxCrop, suits_crops
 from capsnet.learning.normalisation import Normalisation, Normaliser
 from capsnet.network.model import CAPSULE_WIDTH, Architecture
@@ -71,8 +71,11 @@ def _architecture(config: TrainConfig, preset: Preset, manifest: ObjectManifest 
     return architecture
 
 
-def _recipe(config: TrainConfig, preset: Preset, samples: int, rows: int) -> Recipe:
-    recipe = Recipe(min(max(samples / rows, 1), MOST_PRESET_EPOCHS), preset.batch_size, preset.learning_rate)
+def _recipe(config: TrainConfig, preset: Preset, rows: int, normalised: bool) -> Recipe:
+    samples, most = (
+        (preset.normalised_samples, MOST_NORMALISED_EPOCHS) if normalised else (preset.samples, MOST_PRESET_EPOCHS)
+    )
+    recipe = Recipe(min(max(samples / rows, 1), most), preset.batch_size, preset.learning_rate)
     if not preset.poses:
         recipe = replace(recipe, decay_to=0.05, betas=(0.9, 0.999))
     elif preset.body != "paper":
@@ -81,9 +84,14 @@ def _recipe(config: TrainConfig, preset: Preset, samples: int, rows: int) -> Rec
 
 
 def _normalisation(store: Store, size: int) -> Normalisation:
-    normaliser = Normaliser(Normalisation(), store.manifest_of(ObjectManifest).settings.camera, size)
+    data = store.manifest_of(ObjectManifest).settings
+    # Between the steps of a sweep, the long axis may jump to where no training image has it. That is a loss where there
+    # is no roll to take out.
+    ranges = data.sweep.ranges
+    in_steps = any(len(ranges[angle]) == 3 for angle in ("yaw", "pitch"))
+    settings = Normalisation(roll=len(ranges["roll"]) > 1 or not in_steps)
     images = unit_images(torch.from_numpy(store.split("train")["image"][sample_rows(store)]))
-    return Normalisation(reach=normaliser.needed_reach(images))
+    return replace(settings, reach=Normaliser(settings, data.camera, size).needed_reach(images))
 
 
 def choose_settings(config: TrainConfig, store: Store) -> CapsNetRunSettings:
@@ -91,7 +99,7 @@ def choose_settings(config: TrainConfig, store: Store) -> CapsNetRunSettings:
     manifest = store.manifest if isinstance(store.manifest, IdxManifest) else store.manifest_of(ObjectManifest)
     require(manifest.splits["test"], f"{store.folder} has no test images. Render it with a higher --count.")
     architecture = _architecture(config, preset, manifest)
-    samples, box_crop, normalisation, final_fit = preset.samples, None, None, None
+    box_crop = normalisation = final_fit = None
     clean_target = preset.poses and CLEAN in manifest.fields
     if preset.poses and isinstance(manifest, ObjectManifest):
         if manifest.settings.randomize:
@@ -100,7 +108,6 @@ def choose_settings(config: TrainConfig, store: Store) -> CapsNetRunSettings:
             if clean_target:
                 final_fit = DECODER_FIT_IN_CLUTTER
         elif not config.plain:
-            samples = preset.normalised_samples
             normalisation = _normalisation(store, architecture.image_size)
             architecture = replace(architecture, coupling_gradients=False)
             final_fit = FinalFit(*preset.final_steps)
@@ -108,7 +115,7 @@ def choose_settings(config: TrainConfig, store: Store) -> CapsNetRunSettings:
     if not enough_images or architecture.classes > MOST_FITTED_CLASSES:
         final_fit = None
     return CapsNetRunSettings(
-        **vars(_recipe(config, preset, samples, manifest.splits["train"])),
+        **vars(_recipe(config, preset, manifest.splits["train"], normalisation is not None)),
         data=manifest.identity,
         seed=config.seed,
         architecture=architecture,

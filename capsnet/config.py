@@ -46,7 +46,7 @@ PRESETS = {
     "cnn": Preset(channels=256, samples=1_200_000, batch_size=128, learning_rate=3e-3, body="cnn"),
     "sabour": Preset(channels=256, samples=720_000, batch_size=128, learning_rate=1e-3, poses=False),
 }
-MOST_PRESET_EPOCHS = 60
+MOST_PRESET_EPOCHS, MOST_NORMALISED_EPOCHS = 60, 120
 
 
 @dataclass

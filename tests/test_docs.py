@@ -15,6 +15,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
 import cli
+from capsnet.viewer.jobs import Jobs
 from posecore.io.files import asset
 from render import ExportConfig, Renderer, export_dataset
 from support import ROOT, render, rotations
@@ -114,6 +115,8 @@ def run_command(line, monkeypatch):
     "page", [page for page in PAGES if SNIPPET.search(page.read_text())], ids=lambda page: page.name
 )
 def test_every_snippet_runs(page, makers, monkeypatch):
+    monkeypatch.setattr(Jobs, "run_forever", lambda _: None)  # The viewer would serve until Ctrl-C.
+    monkeypatch.setattr("webbrowser.open", lambda _: None)
     for language, block, line in SNIPPET.findall(page.read_text().replace("/usr/share/datasets/", "")):
         read = re.sub(r"#.*|--out \S+", "", block or line)
         for name, make in makers.items():

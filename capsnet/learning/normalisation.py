@@ -31,6 +31,8 @@ class Normalisation:
     black: float = 0.02
     solid: float = 0.25
     """From the first brightness to the second, a pixel's weight in the moments rises from 0 to 1."""
+    roll: bool = True
+    """Whether the roll is taken out, besides the shift and the scale."""
 
 
 class Frames(NamedTuple):
@@ -52,6 +54,16 @@ def _turn_from_z(rays: Tensor) -> Tensor:
 def _turn_about_z(cosine: Tensor, sine: Tensor) -> Tensor:
     zero = torch.zeros_like(sine)
     return torch.stack([cosine, -sine, zero, sine, cosine, zero, zero, zero, zero + 1], 1).view(-1, 3, 3)
+
+
+def _levelling(moments: Tensor) -> Tensor:
+    """The turn about z that takes x to the long axis, towards the side where the object trails off."""
+    angle = torch.atan2(2 * moments[:, 1, 1], moments[:, 0, 2] - moments[:, 2, 0] + 1e-12) / 2
+    cosine, sine = angle.cos(), angle.sin()
+    skew = cosine**3 * moments[:, 0, 3] + 3 * cosine**2 * sine * moments[:, 1, 2]
+    skew = skew + 3 * cosine * sine**2 * moments[:, 2, 1] + sine**3 * moments[:, 3, 0]
+    side = torch.where(skew < 0, -1.0, 1.0)
+    return _turn_about_z(side * cosine, side * sine)
 
 
 def _powers(values: Tensor) -> Tensor:
@@ -94,14 +106,10 @@ class Normaliser(nn.Module):
         centroid = torch.stack([weights.sum(1) @ x, weights.sum(2) @ y], 1)
         # moments[:, j, i] is the mean of x^i y^j about the centroid.
         moments = _powers(y - centroid[:, 1:]).mT @ weights @ _powers(x - centroid[:, :1])
-        xx, xy, yy = moments[:, 0, 2], moments[:, 1, 1], moments[:, 2, 0]
-        angle = torch.atan2(2 * xy, xx - yy + 1e-12) / 2
-        cosine, sine = angle.cos(), angle.sin()
-        skew = cosine**3 * moments[:, 0, 3] + 3 * cosine**2 * sine * moments[:, 1, 2]
-        skew = skew + 3 * cosine * sine**2 * moments[:, 2, 1] + sine**3 * moments[:, 3, 0]
-        side = torch.where(skew < 0, -1.0, 1.0)
-        turn = _turn_from_z(F.normalize(_with_one(centroid))) @ _turn_about_z(side * cosine, side * sine)
-        gyration = (xx + yy).sqrt().clamp_min(self._pixel / 2)
+        turn = _turn_from_z(F.normalize(_with_one(centroid)))
+        if self.settings.roll:
+            turn = turn @ _levelling(moments)
+        gyration = (moments[:, 0, 2] + moments[:, 2, 0]).sqrt().clamp_min(self._pixel / 2)
         return Frames(turn, self.settings.reach * gyration[:, None])
 
     def _to_frame(self, frames: Frames) -> Tensor:

@@ -18,7 +18,7 @@ from posecore.data.loader import unit_images
 from posecore.geometry.rotations import rotation_about, rotation_from_z
 from render import Renderer
 from support import render, rotations
-from training_support import TINY, weights
+from training_support import TINY, objective_for, weights
 
 CAMERAS = [Camera.centred(28, 28), Camera(120, 80, 130, 150, 50, 44)]
 
@@ -85,6 +85,14 @@ def test_an_object_with_a_thin_arm_gets_a_wider_frame():
         < 2.8
         < normaliser.needed_reach(with_arm[None, None].float())
     )
+
+
+def test_a_sweep_in_steps_at_one_roll_keeps_its_roll(bracket_data, tmp_path):
+    stepped = render(tmp_path / "steps", yaw=(0, 360, 90))
+    upright, turned = (objective_for(store, channels=8).normaliser for store in (stepped, bracket_data))
+    images = unit_images(torch.from_numpy(bracket_data.split("test")["image"][:20]))
+    assert upright(images)[1].turn[:, 0, 0].min() > 0.98
+    assert turned(images)[1].turn[:, 0, 0].min() < 0
 
 
 def test_shifts_and_scales_that_were_never_shown_are_read_as_well(plain_run, tmp_path):
