@@ -1,15 +1,16 @@
-"""Networks at equal training time, inside the ranges that they were trained on and outside them.
+"""Networks after equally many samples, inside the ranges that they were trained on and outside them.
 
-Usage: python -m benchmarks.comparison FOLDER [SECONDS]
+Usage: python -m benchmarks.comparison FOLDER [EPOCHS]
 """
 
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks.measuring import outside_data, posewright, print_row, training_minutes, training_rate
+from benchmarks.measuring import outside_data, posewright, print_row
 from capsnet import TrainedCapsNet
 from posecore import Store
 from posecore.data.loader import unit_images
@@ -52,25 +53,20 @@ def nearest_image(data: Path, test: Path, run: Path) -> float:
     return float(np.degrees(np.median(angle_between(estimates, unknown["rotation"][:]))))
 
 
-def main(folder: Path, seconds: float) -> None:
+def main(folder: Path, epochs: float) -> None:
     data = rendered(folder / "data", {})
     tests = [
         rendered(folder / f"test-{i}", each, "--count", 7000, "--seed", 1) for i, each in enumerate(TESTS.values())
     ]
-    print_row("Method", "Training", "Epochs", *TESTS, header=True)
+    os.environ["OMP_NUM_THREADS"] = "1"  # Threads that wait for each other would count as CPU time.
+    print_row("Method", "CPU time", *TESTS, header=True)
     for index, (name, flags) in enumerate(NETWORKS.items()):
-        job, run = ("train-capsnet", "--data", data, *flags), folder / f"run-{index}"
-        posewright(
-            "train-capsnet", "--data", tests[0], *flags, "--epochs", 50 * 128 / 6000, "--out", folder / f"trial-{index}"
-        )
-        epochs = round(seconds * training_rate(folder / f"trial-{index}") / 60_000, 2)
-        posewright(*job, "--epochs", epochs, "--out", run)
+        run = folder / f"run-{index}"
+        trained = posewright("train-capsnet", "--data", data, *flags, "--epochs", epochs, "--out", run)
         errors = [posewright("evaluate", "--run", run, "--data", test).result["rotation_median_deg"] for test in tests]
-        print_row(name, f"{60 * training_minutes(run):.0f} s", epochs, *(f"{error:.1f}°" for error in errors))
-    print_row(
-        "Nearest training image", "none", "", *(f"{nearest_image(data, test, folder / 'run-0'):.1f}°" for test in tests)
-    )
+        print_row(name, f"{trained.cpu_seconds:.0f} s", *(f"{error:.2f}°" for error in errors))
+    print_row("Nearest training image", "", *(f"{nearest_image(data, test, folder / 'run-0'):.2f}°" for test in tests))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]) if sys.argv[2:] else 150)
+    main(Path(sys.argv[1]), float(sys.argv[2]) if sys.argv[2:] else 0.5)
