@@ -18,7 +18,7 @@ COMMANDS = {
     "reconstruct": ("capsnet", "ReconstructConfig", "reconstruct", "Draw what the capsules have learnt"),
     "view": ("capsnet", "ViewConfig", "view", "Look into a data set or a run in the browser"),
     "predict": ("capsnet", "PredictConfig", "predict", "Find poses in photographs"),
-    "export": ("capsnet", "ExportConfig", "export", "Write a data set as NPZ, IDX, PNG or BOP, or a run as ONNX"),
+    "export": ("capsnet", "ExportConfig", "export", "Write data as NPZ, IDX, PNG, BOP, COCO, YOLO; a run as ONNX"),
     "inspect": ("render", "InspectConfig", "inspect", "Describe a mesh, a data set or a run"),
     "render-hands": ("handpose", "RenderHandsConfig", "render_hands", "Render depth frames of hands, with joints"),
     "train-handpose": ("handpose", "TrainHandConfig", "train_handpose", "Train the hand detector and PointNet"),

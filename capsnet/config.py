@@ -161,8 +161,8 @@ class ExportConfig(Config):
     """The folder that `render` wrote."""
     run: Path | None = None
     """The folder that `train-capsnet` wrote."""
-    format: Literal["npz", "idx", "png", "bop", "onnx"]
-    """For data: Keras's MNIST archive, MNIST's IDX files, PNG files with a CSV, or BOP. For a run: onnx."""
+    format: Literal["npz", "idx", "png", "bop", "coco", "yolo", "onnx"]
+    """For data: Keras's MNIST archive, MNIST's IDX files, PNG files with a CSV, BOP, COCO or YOLO. For a run: onnx."""
     out: Path | None = None
     """The file (npz, onnx) or folder to write. Default: under exports/."""
     unit: Literal["mm", "cm", "m", "in"] | None = None

@@ -11,3 +11,5 @@ from .meshes.mesh import Mesh as Mesh
 from .models.object_model import ObjectModel as ObjectModel
 from .models.symmetry_features import find_symmetry as find_symmetry
 from .renderer import Renderer as Renderer
+from .scenes.labels import visible_mask as visible_mask
+from .scenes.labels import whole_mask as whole_mask

@@ -9,13 +9,14 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from posecore.config import Config, as_tuple, check_seed, check_workers
+from posecore.config import MILLIMETRES_IN, Config, as_tuple, check_seed, check_workers
 from posecore.errors import PosewrightError, require
 
 DEFAULT_COUNT, DEFAULT_SIZE = 70_000, 28
 RANDOMIZED_SIZE, RANDOMIZED_FIELD_OF_VIEW_DEG = 64, 15.0
 """For photographs: clutter needs more pixels, and the model is as far away as things usually are, five diameters."""
 MAX_COUNT, MAX_SIZE = 1_000_000_000, 2048
+SCENE_SIZE, MAX_INSTANCES = (640, 480), 12
 Layer = Literal["depth", "mask", "normals"]
 Range = Annotated[tuple[float, ...], arg(metavar="MIN [MAX [STEP]]")]
 
@@ -38,9 +39,9 @@ class RenderConfig(Config):
     out: Path | None = None
     """The folder to write. Default: datasets/<model>."""
     count: int | None = None
-    """Images in all; a seventh of them are the test split. Default: 70000."""
+    """Images in all; a seventh of them are the test split. Default: 70000, or 2100 scenes of 640x480."""
     size: Annotated[tuple[int, ...], arg(metavar="PIXELS [HEIGHT]")] = ()
-    """The side of the images, or their width and height. Default: 28, or 64 with --randomize."""
+    """The side of the images, or their width and height. Default: 28; 64 with --randomize; 640 480 with --scenes."""
     seed: int = 0
     """Decides the poses and everything that --randomize varies."""
     exact: bool = False
@@ -70,7 +71,7 @@ class RenderConfig(Config):
     randomize: bool = False
     """Vary lights, material, colour, background, occluders, blur, noise and framing."""
     backgrounds: Path | None = None
-    """With --randomize, a folder of pictures to use as backgrounds. Default: generated ones."""
+    """With --randomize or --scenes, a folder of pictures to use as backgrounds. Default: generated ones."""
     shard: Annotated[str | None, arg(metavar="I/N")] = None
     """Render part I (from 0) of N. Default: the rank under torchrun or Slurm, or else everything."""
     workers: int | None = None
@@ -79,14 +80,25 @@ class RenderConfig(Config):
     """The CUDA index of the GPU to render on. Default: the launcher's local rank, the first GPU, or else the CPU."""
     overwrite: bool = False
     """Replace the data set that is in the folder."""
+    scenes: bool = False
+    """Whole frames in colour, with several instances among other things. --pitch and --roll are then the camera's."""
+    instances: Annotated[tuple[int, ...], arg(metavar="MIN [MAX]")] = ()
+    """With --scenes, how many to place in a frame, up to 12. Default: 1 10, and none in a tenth of the frames."""
+    paint: Annotated[str | None, arg(metavar="COLOUR")] = None
+    """With --scenes, the colour of meshes that have none, such as orange or '#c0c0c0'. Default: every colour."""
+    finish: Literal["matt", "glossy", "metal"] | None = None
+    """With --scenes, the finish of the models. Default: it varies."""
+    unit: tuple[Literal["mm", "cm", "m", "in"], ...] = ()
+    """With --scenes, the unit of all mesh files, or of each. Default: what they state, or m or mm by their size."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.model = tuple(map(os.fspath, as_tuple(self.model)))
-        self.size, self.symmetry = (
-            image_extent(as_tuple(self.size) or (RANDOMIZED_SIZE if self.randomize else DEFAULT_SIZE)),
-            as_tuple(self.symmetry),
-        )
+        object_size = RANDOMIZED_SIZE if self.randomize else DEFAULT_SIZE
+        self.size = image_extent(as_tuple(self.size) or (SCENE_SIZE if self.scenes else object_size))
+        self.symmetry = as_tuple(self.symmetry)
+        self.instances = as_tuple(self.instances)
+        self.unit = as_tuple(self.unit)
         self.layers = tuple(sorted(set(as_tuple(self.layers))))
         require(self.model, "Give at least one mesh with --model.")
         check_layers(self.layers)
@@ -96,7 +108,7 @@ class RenderConfig(Config):
         require(self.classes is None or 1 <= self.classes <= 1000, "--classes is from 1 to 1000.")
         check_workers(self.workers)
         require(0 <= (self.shift or 0) <= min(self.size) / 2, "--shift is from 0 to half of --size, in pixels.")
-        require(self.randomize or not self.backgrounds, "--backgrounds needs --randomize. Add it.")
+        require(self.randomize or self.scenes or not self.backgrounds, "--backgrounds needs --randomize. Add it.")
         for name in ("yaw", "pitch", "roll", "scale"):
             values = tuple(map(float, as_tuple(getattr(self, name))))
             setattr(self, name, values)
@@ -106,6 +118,27 @@ class RenderConfig(Config):
             )
             require(all(step > 0 for step in values[2:]), f"The STEP of --{name} must be above zero.")
         require(all(0.01 <= value <= 10 for value in self.scale[:2]), "--scale is from 0.01 to 10.")
+        if self.scenes:
+            self._check_scenes()
+        else:
+            for name in ("instances", "paint", "finish", "unit"):
+                require(getattr(self, name) in (None, ()), f"--{name} needs --scenes. Add it.")
+
+    def _check_scenes(self) -> None:
+        for name in ("yaw", "shift", "classes"):
+            require(getattr(self, name) in (None, ()), f"--{name} means nothing with --scenes. Leave it out.")
+        for name in ("pitch", "roll", "scale"):
+            require(len(getattr(self, name)) < 3, f"Scenes are random, so --{name} takes no STEP with --scenes.")
+        require("normals" not in self.layers, "--layers normals is not available with --scenes. Leave it out.")
+        require(all(0 <= value <= 90 for value in self.pitch), "With --scenes, --pitch is from 0 to 90.")
+        require(all(value <= 1 for value in self.scale), "With --scenes, --scale is at most 1.")
+        counts = [0, *self.instances, MAX_INSTANCES]
+        require(
+            len(self.instances) <= 2 and counts == sorted(counts) and all(isinstance(each, int) for each in counts),
+            f"--instances is one number, or MIN MAX, from 0 to {MAX_INSTANCES}.",
+        )
+        require(self.finish in (None, "matt", "glossy", "metal"), "--finish is matt, glossy or metal.")
+        require(set(self.unit) <= MILLIMETRES_IN.keys(), "--unit is mm, cm, m or in.")
 
 
 def check_layers(layers: Sequence[str]) -> None:
@@ -141,8 +174,8 @@ class ExportConfig(Config):
 
     data: Path
     """The folder that `render` wrote."""
-    format: Literal["npz", "idx", "png", "bop"]
-    """Keras's MNIST archive, MNIST's IDX files, PNG files with a CSV, or a BOP data set."""
+    format: Literal["npz", "idx", "png", "bop", "coco", "yolo"]
+    """Keras's MNIST archive, MNIST's IDX files, PNG files with a CSV, or a BOP, COCO or YOLO data set."""
     out: Path | None = None
     """The file (npz) or folder to write. Default: exports/<name>.npz or exports/<name>-<format>."""
     unit: Literal["mm", "cm", "m", "in"] | None = None

@@ -17,7 +17,7 @@ from capsnet.run_settings import RUN_KIND, CapsNetRunSettings
 from capsnet.trained import TrainedCapsNet, find_run
 from posecore.data.idx import open_data_set
 from posecore.data.loader import Loader
-from posecore.data.manifest import ObjectManifest
+from posecore.data.manifest import MANIFEST, ObjectManifest, read_manifest, refuse_scenes
 from posecore.data.store import Store
 from posecore.data.writer import SOURCE
 from posecore.errors import explained_os_errors
@@ -43,6 +43,8 @@ def train(config: TrainConfig) -> Json:
 def find_data(config: TrainConfig) -> Path:
     if found := config.data or find_data_set(ObjectManifest):
         return Path(found)
+    for path in sorted(Path("datasets").glob(f"*/{MANIFEST}")):  # Whoever rendered scenes does not want the bunny.
+        refuse_scenes(read_manifest(path.parent), path.parent)
     from render.commands.render import render_dataset
     from render.meshes.loading import bundled_models
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.data.manifest import MANIFEST, SPLITS, Field, IdxManifest, IdxSettings
+from posecore.data.manifest import MANIFEST, SPLITS, Field, IdxManifest, IdxSettings, refuse_scenes
 from posecore.data.store import Store
 from posecore.errors import require
 from posecore.io.files import damaged
@@ -82,5 +82,7 @@ def holds_idx_files(folder: str | os.PathLike[str]) -> bool:
 
 
 def open_data_set(folder: str | os.PathLike[str]) -> Store:
-    """A rendered data set, or IDX files."""
-    return IdxStore(folder) if holds_idx_files(folder) else Store(folder)
+    """A rendered data set of single things, or IDX files."""
+    store = IdxStore(folder) if holds_idx_files(folder) else Store(folder)
+    refuse_scenes(store.manifest, Path(folder))
+    return store

@@ -78,6 +78,8 @@ class Manifest:
     def of_kind(self, kind: type[M], folder: Path) -> M:
         """This manifest of the data set in `folder`, if it is of the kind that a command needs."""
         if not isinstance(self, kind):
+            if kind is ObjectManifest:
+                refuse_scenes(self, folder)
             raise PosewrightError(f"{folder} holds {self.KIND}, not {kind.KIND}.")
         return self
 
@@ -184,6 +186,66 @@ class ObjectManifest(Manifest):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SceneSettings:
+    models: tuple[str, ...]
+    """The meshes' digests."""
+    units_mm: tuple[float, ...]
+    units_given: bool
+    """Whether the user named them."""
+    up: tuple[str | None, ...]
+    """For each model, the axis on which it mostly stands."""
+    count: int
+    shards: int
+    camera: Camera
+    seed: int
+    instances: tuple[int, int]
+    empty_share: float
+    """Of the frames, those that get no instance whatever `instances` says."""
+    pitch: tuple[float, float]
+    roll: tuple[float, float]
+    scale: tuple[float, float]
+    paint: tuple[int, int, int] | None
+    finish: str | None
+    backgrounds: str | None
+    exact: bool
+    depth: bool
+    symmetry: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Level:
+    """A simplified surface, and the largest radius at which it stands for the full one."""
+
+    faces: int
+    radius_px: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneModelFacts(MeshFacts):
+    unit_mm: float
+    coloured: bool
+    symmetry: Symmetry
+    levels: tuple[Level, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneManifest(Manifest):
+    KIND = "scenes"
+    CURRENT_REVISION = 1
+    settings: SceneSettings
+    intrinsics: np.ndarray
+    models: tuple[SceneModelFacts, ...]
+
+
+def refuse_scenes(manifest: Manifest, folder: Path) -> None:
+    require(
+        not isinstance(manifest, SceneManifest),
+        f"{folder} holds scenes, which this command cannot use. They export as bop, coco or yolo. For a data set of "
+        "single objects, render without --scenes.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class HandSettings:
     skeleton: str
 
@@ -244,6 +306,7 @@ class IdxManifest(Manifest):
 def parse_manifest(value: Json, path: Path) -> Manifest:
     kinds: dict[object, type[Manifest]] = {
         ObjectManifest.KIND: ObjectManifest,
+        SceneManifest.KIND: SceneManifest,
         HandManifest.KIND: PublishedHandManifest if "origin" in value else RenderedHandManifest,
         IdxManifest.KIND: IdxManifest,
     }

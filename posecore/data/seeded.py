@@ -12,9 +12,9 @@ def _key(seed: int, stream: str) -> np.ndarray:
     return np.array([seed, zlib.crc32(stream.encode())], np.uint64)
 
 
-def generator(seed: int, stream: str) -> np.random.Generator:
-    """A generator that is independent of those with another seed or stream name."""
-    return np.random.Generator(np.random.Philox(key=_key(seed, stream)))
+def generator(seed: int, stream: str, index: int = 0) -> np.random.Generator:
+    """A generator that is independent of those with another seed, stream name or index."""
+    return np.random.Generator(np.random.Philox(key=_key(seed, stream), counter=index << 128))
 
 
 def uniform_rows(seed: int, stream: str, rows: range, width: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from posecore.data.manifest import ObjectManifest
+from posecore.data.manifest import ObjectManifest, SceneManifest
 from posecore.data.store import Store
 from posecore.errors import explained_os_errors, require
 from posecore.io.files import SCRATCH_PREFIX, Json, locked, remove, scratch_path
@@ -17,9 +17,31 @@ RECORD = f"{SCRATCH_PREFIX}export.files"
 Writer = Callable[[Store, Path], None]
 
 
-def _writer(config: ExportConfig) -> Writer:
-    require(config.format in ("npz", "idx", "png", "bop"), "--format is npz, idx, png or bop.")
+def _writer(config: ExportConfig, store: Store) -> Writer:
+    formats = "npz", "idx", "png", "bop", "coco", "yolo"
+    require(config.format in formats, "--format is npz, idx, png, bop, coco or yolo.")
     require(config.unit is None or config.format == "bop", "--unit is only for --format bop. Leave it out.")
+    if isinstance(store.manifest, SceneManifest):
+        require(
+            config.format in ("bop", "coco", "yolo"),
+            f"{store.folder} holds scenes, which export as bop, coco or yolo, and not as {config.format}.",
+        )
+        if config.format == "bop":
+            from render.export.bop_scenes import write_bop_scenes
+
+            return partial(write_bop_scenes, unit=config.unit)
+    else:
+        store.manifest_of(ObjectManifest)
+        if config.format in ("bop", "coco", "yolo"):
+            _require_same_occluders(store)
+    if config.format == "coco":
+        from render.export.coco import write_coco
+
+        return write_coco
+    if config.format == "yolo":
+        from render.export.yolo import write_yolo
+
+        return write_yolo
     if config.format == "png":
         from render.export.png import write_png
 
@@ -32,7 +54,7 @@ def _writer(config: ExportConfig) -> Writer:
 
 
 def _require_same_occluders(store: Store) -> None:
-    """BOP's depth and masks are drawn again from the seed. Every revision so far puts the occluders in the same
+    """An export's depth and masks are drawn again from the seed. Every revision so far puts the occluders in the same
     places, which a test pins, but a later one may not."""
     manifest = store.manifest_of(ObjectManifest)
     require(
@@ -78,10 +100,7 @@ def _export_folder(store: Store, write: Writer, out: Path, shown: Path, config: 
 def export_dataset(config: ExportConfig) -> Json:
     """Write the export beside its place, and move it there when it is whole."""
     store = Store(config.data)
-    store.manifest_of(ObjectManifest)
-    write = _writer(config)
-    if config.format == "bop":
-        _require_same_occluders(store)
+    write = _writer(config, store)
     name = store.folder.resolve().name
     is_file = config.format == "npz"
     shown = Path(config.out or Path("exports", f"{name}.npz" if is_file else f"{name}-{config.format}"))

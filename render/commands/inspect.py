@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posecore.data.manifest import MANIFEST, ObjectManifest, read_manifest
+from posecore.data.manifest import MANIFEST, Manifest, ObjectManifest, SceneManifest, read_manifest
 from posecore.data.shard_folders import missing_shards
 from posecore.data.store import Store
 from posecore.errors import explained_os_errors, require
@@ -60,22 +60,37 @@ def _mesh(name: Path) -> Json:
     }
 
 
+def _models(manifest: Manifest) -> Json:
+    if isinstance(manifest, SceneManifest):
+        return {
+            model.name: {
+                "faces": model.faces,
+                "simplified_faces": [level.faces for level in model.levels],
+                "diameter_mm": 2 * model.radius * model.unit_mm,
+                "coloured": model.coloured,
+                "symmetry": str(model.symmetry),
+            }
+            for model in manifest.models
+        }
+    models = manifest.models if isinstance(manifest, ObjectManifest) else ()
+    return {
+        model.name: {"faces": model.faces, **to_json(model.drawing), "symmetry": str(model.symmetry)}
+        for model in models
+    }
+
+
 def _data_set(folder: Path) -> Json:
     manifest = read_manifest(folder)
     missing = missing_shards(folder, manifest)
     if not missing:
         Store(folder)  # Opening it finds damaged arrays.
-    models = manifest.models if isinstance(manifest, ObjectManifest) else ()
     return {
         "kind": manifest.KIND,
         "finished": not missing,
         "missing_shards": missing,
         **manifest.splits,
         "fields": {name: f"{field.dtype} {field.shape}" for name, field in manifest.fields.items()},
-        "models": {
-            model.name: {"faces": model.faces, **to_json(model.drawing), "symmetry": str(model.symmetry)}
-            for model in models
-        },
+        "models": _models(manifest),
         "settings": to_json(manifest.settings),
     }
 

@@ -42,6 +42,10 @@ class _Layout:
 @explained_os_errors()
 def render_dataset(config: RenderConfig) -> Json:
     """Render the data set that `config` describes, or the part of it that is still missing."""
+    if config.scenes:
+        from render.commands.scenes import render_scenes
+
+        return render_scenes(config, _default_name(config.model))
     started = time.perf_counter()
     field_of_view = RANDOMIZED_FIELD_OF_VIEW_DEG if config.randomize else DEFAULT_FIELD_OF_VIEW_DEG
     paths, camera = find_models(config.model), make_camera(config.size, config.intrinsics, field_of_view)

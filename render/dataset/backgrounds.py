@@ -41,14 +41,14 @@ def digest(paths: list[Path]) -> str:
     return state.hexdigest()[:16]
 
 
-def make_backgrounds(paths: list[Path], image_side: int, seed: int) -> np.ndarray:
+def make_backgrounds(paths: list[Path], image_side: int, seed: int, generated: int = GENERATED) -> np.ndarray:
     """Bytes (pictures, side, side, 3): the user's pictures, or generated ones if there are none."""
     side, capacity = _side_and_capacity(image_side)
     if paths:
         sequences = SequenceBits(paths)
         return np.array([ImageOps.fit(read_background(path, 4 * side, sequences), (side, side)) for path in paths])
     random = generator(seed, "backgrounds")
-    return np.array([_clutter(random, side) for _ in range(min(GENERATED, capacity))])
+    return np.array([_clutter(random, side) for _ in range(min(generated, capacity))])
 
 
 def _palette(random: np.random.Generator, count: int) -> list[tuple[int, ...]]:

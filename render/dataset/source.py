@@ -32,6 +32,8 @@ BACKGROUNDS = "backgrounds.npy"
 class ImportedModel:
     facts: MeshFacts
     up_axis: Axis | None
+    unit_mm: float | None
+    coloured: bool
 
 
 def warm_up(gpu: int | None) -> None:
@@ -41,7 +43,7 @@ def warm_up(gpu: int | None) -> None:
 
 
 def import_model(path: Path, name: str, source: Path, index: int, config: RenderConfig) -> ImportedModel:
-    mesh = bright_enough(load_mesh(path), name, config.color, on_black=not config.randomize)
+    mesh = bright_enough(load_mesh(path), name, config.color, on_black=not (config.randomize or config.scenes))
     mesh.save(mesh_path(source, index))
     centre, radius = mesh.ball
     facts = MeshFacts(
@@ -53,7 +55,7 @@ def import_model(path: Path, name: str, source: Path, index: int, config: Render
         centre=tuple(centre.tolist()),
         radius=radius,
     )
-    return ImportedModel(facts, mesh.up_axis)
+    return ImportedModel(facts, mesh.up_axis, mesh.unit_mm, mesh.colours is not None)
 
 
 def plan_model(source: Path, index: int, name: str, settings: ObjectSettings, gpu: int | None) -> DrawingFacts:

@@ -2,7 +2,6 @@
 written, so any data set can be exported, whether or not it stores them."""
 
 import json
-import shutil
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -17,14 +16,13 @@ from posecore.geometry.pose import ModelFrame
 from posecore.io.console import progress
 from posecore.io.files import Json, write_json
 from posecore.io.stored_json import to_json
-from render.dataset.samples import Sampler
 from render.drawing.painter import Painter
-from render.export.bop_models import bop_frame, model_info, unit_in_mm, write_model
+from render.export.bop_models import unit_in_mm, write_models
+from render.export.detections import object_sampler
 from render.export.png import depth_pixels, depth_step, open_store, save_pixels
 from render.gl.rasteriser import Rasteriser
 from render.gl.workers import worker_count
-from render.meshes.cutting import solid_parts
-from render.models.object_model import stored_models
+from render.scenes.labels import box_of
 
 SCENE_IMAGES = 1000
 NO_BOX = [-1, -1, -1, -1]
@@ -32,22 +30,10 @@ NO_BOX = [-1, -1, -1, -1]
 
 def write_bop(store: Store, folder: Path, unit: str | None) -> None:
     manifest = store.manifest_of(ObjectManifest)
-    (folder / "models").mkdir()
-    frames, infos, sources = [], {}, {}
-    for number, model in enumerate(stored_models(store.folder / SOURCE, manifest.models), 1):
-        mesh = model.mesh
-        unit_mm = unit_in_mm(mesh, model.name, unit)
-        mesh = solid_parts(mesh)
-        frame = bop_frame(mesh, unit_mm)
-        frames.append(frame)
-        write_model(mesh, frame, folder / "models" / f"obj_{number:06d}.ply")
-        infos[number] = model_info(mesh, model.symmetry, frame)
-        sources[number] = {"name": model.name, "unit_mm": unit_mm, "origin": frame.origin.tolist()}
-    write_json(folder / "models" / "models_info.json", infos)
-    shutil.copytree(folder / "models", folder / "models_eval")  # The toolkit computes its errors on these.
+    models = manifest.models
+    frames = write_models(folder, store.folder / SOURCE, models, lambda i, mesh: unit_in_mm(mesh, models[i].name, unit))
     scales = [depth_step(store, index) / frame.unit for index, frame in enumerate(frames)]
     write_json(folder / "camera.json", to_json(manifest.settings.camera) | {"depth_scale": max(scales)})
-    write_json(folder / "dataset_info.json", {"source": "Posewright", "models": sources})
 
     scenes = [(split, scene) for split in SPLITS for scene in range(-(-manifest.splits[split] // SCENE_IMAGES))]
     calls = (partial(_write_scene, store.folder, folder, *scene, frames) for scene in scenes)
@@ -67,14 +53,9 @@ def write_bop(store: Store, folder: Path, unit: str | None) -> None:
 
 
 @cache
-def _sampler(data: Path) -> Sampler:
-    return Sampler(data, open_store(data).manifest_of(ObjectManifest))
-
-
-@cache
 def _wide_painter(data: Path, index: int) -> Painter:
     """Like the toolkit, count a silhouette that leaves the image on a canvas three times as wide and high."""
-    sampler = _sampler(data)
+    sampler = object_sampler(data)
     own = sampler.camera
     wide = replace(own, width=3 * own.width, height=3 * own.height, cx=own.cx + own.width, cy=own.cy + own.height)
     return sampler.painter(index, Rasteriser(sampler.context, wide))
@@ -82,8 +63,8 @@ def _wide_painter(data: Path, index: int) -> Painter:
 
 def _box(mask: np.ndarray, left: int = 0, top: int = 0) -> list[int]:
     """As the toolkit's `calc_2d_bbox`: the width is the last column less the first."""
-    xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
-    return [int(value) for value in (xs[0] + left, ys[0] + top, xs[-1] - xs[0], ys[-1] - ys[0])]
+    x, y, width, height = box_of(mask, left, top)
+    return [x, y, width - 1, height - 1]
 
 
 def _visibility(silhouette: np.ndarray, mask: np.ndarray, visible: np.ndarray) -> Json:
@@ -102,7 +83,7 @@ def _visibility(silhouette: np.ndarray, mask: np.ndarray, visible: np.ndarray) -
 
 def _write_scene(data: Path, root: Path, split: str, scene: int, frames: list[ModelFrame]) -> list[int]:
     """Write one scene, and return the object of each of its images."""
-    store, sampler = open_store(data), _sampler(data)
+    store, sampler = open_store(data), object_sampler(data)
     whole = store.manifest.split_rows(split)
     rows = whole[scene * SCENE_IMAGES : (scene + 1) * SCENE_IMAGES]
     folder, colours = (
@@ -137,6 +118,10 @@ def _write_scene(data: Path, root: Path, split: str, scene: int, frames: list[Mo
                 camera = {"cam_K": sampler.camera.matrix.ravel().tolist(), "depth_scale": step / frame.unit}
                 tables["scene_camera"][image] = camera
                 tables["scene_gt_info"][image] = [_visibility(silhouette, masks[k], layers["mask"][k])]
+    write_tables(folder, tables)
+    return objects.tolist()
+
+
+def write_tables(folder: Path, tables: dict[str, dict[int, object]]) -> None:
     for name, table in tables.items():
         (folder / f"{name}.json").write_text(json.dumps(table, sort_keys=True))
-    return objects.tolist()

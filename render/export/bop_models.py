@@ -1,19 +1,24 @@
 """The `models` folder of a BOP data set: PLY files in millimetres, centred on their boxes, and models_info.json."""
 
+import shutil
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from posecore.config import MILLIMETRES_IN
+from posecore.data.manifest import ModelFacts, SceneModelFacts
 from posecore.errors import require
 from posecore.geometry.pose import ModelFrame
 from posecore.geometry.symmetry import Symmetry
 from posecore.io.console import say
-from posecore.io.files import Json
+from posecore.io.files import Json, write_json
 from render.meshes.bounds import diameter
+from render.meshes.cutting import solid_parts
 from render.meshes.mesh import NO_TEXTURE, PLAIN_GREY, Mesh
 from render.meshes.surface import Surface, surface_of
+from render.models.object_model import mesh_path
 
 METRES_BELOW = 5.0
 LARGEST_GUESSED_MM, LARGEST_STATED_MM = 2000.0, 5000.0
@@ -42,6 +47,27 @@ def bop_frame(mesh: Mesh, unit_mm: float, middle_mm: np.ndarray | float = 0.0) -
     """In millimetres, with the middle of the model's box at `middle_mm`. BOP asks for that to be the origin."""
     middle = (mesh.vertices.min(0) + mesh.vertices.max(0)) / 2
     return ModelFrame(middle - middle_mm / unit_mm, 1 / unit_mm)
+
+
+def write_models(
+    folder: Path, source: Path, models: Sequence[ModelFacts | SceneModelFacts], unit_of: Callable[[int, Mesh], float]
+) -> list[ModelFrame]:
+    """Write all that describes a data set's models, and give their frames. `unit_of` is in millimetres."""
+    (folder / "models").mkdir()
+    frames, infos, sources = [], {}, {}
+    for index, model in enumerate(models):
+        mesh, number = Mesh.load(mesh_path(source, index)), index + 1
+        unit_mm = unit_of(index, mesh)
+        mesh = solid_parts(mesh)
+        frame = bop_frame(mesh, unit_mm)
+        frames.append(frame)
+        write_model(mesh, frame, folder / "models" / f"obj_{number:06d}.ply")
+        infos[number] = model_info(mesh, model.symmetry, frame)
+        sources[number] = {"name": model.name, "unit_mm": unit_mm, "origin": frame.origin.tolist()}
+    write_json(folder / "models" / "models_info.json", infos)
+    shutil.copytree(folder / "models", folder / "models_eval")  # The toolkit computes its errors on these.
+    write_json(folder / "dataset_info.json", {"source": "Posewright", "models": sources})
+    return frames
 
 
 def model_info(mesh: Mesh, symmetry: Symmetry, frame: ModelFrame) -> Json:

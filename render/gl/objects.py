@@ -17,7 +17,7 @@ FLOAT_BYTES = 4
 FIRST_INSTANCE_ATTRIBUTE = 5
 
 
-def _create(owner: object, context: Context, kind: str) -> int:
+def create(owner: object, context: Context, kind: str) -> int:
     name = int(getattr(context.gl, f"glGen{kind}")(1))
     weakref.finalize(owner, context.delete_later, partial(getattr(context.gl, f"glDelete{kind}"), 1, [name]))
     return name
@@ -67,7 +67,7 @@ class Texture:
         self, context: Context, pixels: np.ndarray, wraps: tuple[Wrap, Wrap] = (Wrap.REPEAT, Wrap.REPEAT)
     ) -> None:
         self._gl = gl = context.gl
-        self._name = _create(self, context, "Textures")
+        self._name = create(self, context, "Textures")
         stacked = pixels.ndim == 4
         self._kind = gl.GL_TEXTURE_2D_ARRAY if stacked else gl.GL_TEXTURE_2D
         self.bind(0)
@@ -109,8 +109,8 @@ class Attachment:
         self.place = gl.GL_COLOR_ATTACHMENT0 + index
         self._layout = gl.GL_RED if pixels.channels == 1 else gl.GL_RGBA
         self._type = {"u1": gl.GL_UNSIGNED_BYTE, "f2": gl.GL_HALF_FLOAT, "f4": gl.GL_FLOAT}[pixels.dtype]
-        self._texture = _create(self, context, "Textures")
-        self._buffers = [_create(self, context, "Buffers") for _ in range(2)]
+        self._texture = create(self, context, "Textures")
+        self._buffers = [create(self, context, "Buffers") for _ in range(2)]
         self.bind_as_source(0)
         storage = getattr(gl, pixels.storage)
         gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, storage, width, height, 0, self._layout, gl.GL_UNSIGNED_BYTE, None)
@@ -166,12 +166,12 @@ class Target:
     def __init__(self, context: Context, width: int, height: int, formats: Sequence[PixelFormat], depth: bool) -> None:
         self._gl = gl = context.gl
         self.width, self.height = width, height
-        self._name = _create(self, context, "Framebuffers")
+        self._name = create(self, context, "Framebuffers")
         gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, self._name)
         self.attachments = [Attachment(context, index, width, height, each) for index, each in enumerate(formats)]
         gl.glDrawBuffers(len(formats), [attachment.place for attachment in self.attachments])
         if depth:
-            buffer = _create(self, context, "Renderbuffers")
+            buffer = create(self, context, "Renderbuffers")
             gl.glBindRenderbuffer(gl.GL_RENDERBUFFER, buffer)
             gl.glRenderbufferStorage(gl.GL_RENDERBUFFER, gl.GL_DEPTH_COMPONENT32F, width, height)
             gl.glFramebufferRenderbuffer(gl.GL_FRAMEBUFFER, gl.GL_DEPTH_ATTACHMENT, gl.GL_RENDERBUFFER, buffer)
@@ -188,12 +188,12 @@ class Geometry:
 
     def __init__(self, context: Context, faces: np.ndarray, attributes: Sequence[np.ndarray | None]) -> None:
         self._gl = gl = context.gl
-        self._name, self._instances = _create(self, context, "VertexArrays"), _create(self, context, "Buffers")
+        self._name, self._instances = create(self, context, "VertexArrays"), create(self, context, "Buffers")
         self._vectors = self._count = 0
         gl.glBindVertexArray(self._name)
-        self._faces = _create(self, context, "Buffers")
+        self._faces = create(self, context, "Buffers")
         self._upload(gl.GL_ELEMENT_ARRAY_BUFFER, self._faces, faces.astype(np.uint32))
-        self._buffers = [_create(self, context, "Buffers") for _ in attributes]
+        self._buffers = [create(self, context, "Buffers") for _ in attributes]
         for location, values in enumerate(attributes):
             if values is not None:
                 self._upload(gl.GL_ARRAY_BUFFER, self._buffers[location], values.astype(np.float32))
