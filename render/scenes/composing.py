@@ -16,7 +16,7 @@ from render.scenes.solids import solids
 
 ARRANGEMENTS: dict[Arrangement, float] = {"resting": 0.55, "piled": 0.25, "floating": 0.2}
 MOST_CLUTTER, SCALE_LEEWAY = 10, 1.6
-WIDENINGS = 1.0, 1.5, 2.5
+WIDENINGS = 1.0, 1.4, 2.0, 3.0
 """An instance that finds no room looks in a wider area."""
 
 
@@ -136,14 +136,14 @@ class Composer:
         put = {"resting": world.rest, "piled": world.drop, "floating": world.hang}[arrangement]
         crowd = np.sqrt(sum(each.radius**2 for each in wanted))
         if arrangement == "piled":
-            extent = np.full(2, crowd * random.uniform(0.3, 0.5))
+            extent = np.full(2, crowd * random.uniform(0.4, 0.6))
         else:
-            extent = np.minimum(view.half_extent, crowd * random.uniform(0.9, 2.5))
+            extent = np.minimum(view.half_extent, crowd * random.uniform(0.65, 1.6))
         middle = random.uniform(-0.8, 0.8, 2) * np.maximum(view.half_extent - extent, 0)
 
         placed = []
         for each in wanted:
-            for widening in WIDENINGS if each.shape < len(self._models) else WIDENINGS[:1]:
+            for widening in WIDENINGS if each.shape < len(self._models) else WIDENINGS[:2]:
                 if arrangement == "floating":
                     spots = self._spots_in_view(random, view, widening)
                 else:
@@ -155,7 +155,8 @@ class Composer:
         return placed
 
     def _spots_in_view(self, random: np.random.Generator, view: _View, widening: float) -> np.ndarray:
-        pixels = random.random((TRIES, 2)) * (self._camera.width, self._camera.height)
+        # Most are near the middle, where they hide each other.
+        pixels = random.beta(1.6, 1.6, (TRIES, 2)) * (self._camera.width, self._camera.height)
         depths = view.distance * random.uniform(0.8, 1.3 * widening, (TRIES, 1))
         return self._camera.unproject(pixels, depths) @ view.world_to_camera + view.eye
 

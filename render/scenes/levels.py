@@ -23,7 +23,7 @@ from render.models.object_model import mesh_path
 FACE_COUNTS = 500, 1500, 4500, 13_500, 40_500
 RADII_PX = 16, 24, 32, 48, 64, 96, 128, 192, 256
 LEAST_IOU, LEAST_DB, PROBES = 0.985, 30.0, 6
-LARGEST_STRAY_PX = 0.3
+LARGEST_STRAY_PX = 0.25
 """The mean distance between the two outlines. The IoU alone would let it grow with the size."""
 
 
@@ -41,7 +41,7 @@ def _passes(context: Context, light: LoadedSurface, full: LoadedSurface, radius_
     if wrong > min((1 - LEAST_IOU) * np.count_nonzero(mask | true_mask), LARGEST_STRAY_PX * outline):
         return False
     image, true_image = (rasteriser.images(each, 2, True) / 255 for each in drawings)
-    return psnr_db(np.square(image - true_image).mean()) >= LEAST_DB
+    return psnr_db(np.square(image - true_image).mean() / max(true_mask.mean(), 1e-6)) >= LEAST_DB
 
 
 def make_levels(context: Context, source: Path, index: int, mesh: Mesh, largest_radius_px: float) -> tuple[Level, ...]:

@@ -14,6 +14,8 @@ from render.scenes.shapes import THINNEST, Shape
 _SPIRAL = sphere_directions(240)
 _UPWARD = np.vstack([(0, 0, 1), _SPIRAL[_SPIRAL[:, 2] > 0]]).astype(np.float32)
 TRIES, PILE_TILTS, LARGEST_TILT = 12, 2, np.radians(70)
+TALLEST_PILE = 1.6
+"""A body lies no higher above the table than this many of its radii, or piles would grow into towers."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def _about_z(random: np.random.Generator) -> np.ndarray:
 
 def _stable_pose(random: np.random.Generator, shape: Shape) -> tuple[np.ndarray, float]:
     """A rotation, and the height of the unit model's origin."""
-    pose = min(np.searchsorted(shape.probabilities.cumsum(), random.random()), len(shape.downs) - 1)
+    pose = min(int(np.searchsorted(shape.probabilities.cumsum(), random.random())), len(shape.downs) - 1)
     return _about_z(random) @ frame_around(-shape.downs[pose]), shape.heights[pose]
 
 
@@ -108,4 +110,6 @@ class World:
             options.append((tilted, np.where(heights >= -tilted.least[0], heights, np.inf)))
         body, heights = min(options, key=lambda option: option[1].min())
         centre = np.append(spots[heights.argmin(), :2], heights.min())
-        return self._add(body, centre) if self._in_front(centre, radius) else None
+        if centre[2] + body.least[0] > TALLEST_PILE * radius or not self._in_front(centre, radius):
+            return None
+        return self._add(body, centre)
