@@ -29,7 +29,7 @@ from render.scenes.scene import FARTHEST, NEAREST
 from render.scenes.solids import solids
 
 CASES = {"bundled": "bunny", "scan": "meshes/bunny.obj"}
-FRAMES, COMPARED_FRAMES = int(os.environ.get("SCENE_FRAMES", "1000")), 12
+FRAMES, COMPARED_FRAMES = int(os.environ.get("SCENE_FRAMES", "840")), 12
 TABLE = np.array([[-1.0, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]), np.array([[0, 1, 2], [0, 2, 3]])
 
 

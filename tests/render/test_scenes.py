@@ -285,4 +285,4 @@ def test_bop_is_in_millimetres_and_is_scored(store, capsys):
     assert checked == {1, 2}
     targets = json.loads((folder / "test_targets_bop19.json").read_text())
     scores = run_json(capsys, "evaluate", "--run", "bracket", "--data", folder)
-    assert scores["instances"] == sum(target["inst_count"] for target in targets if target["obj_id"] == 1)
+    assert scores["count"] == sum(target["inst_count"] for target in targets if target["obj_id"] == 1)
