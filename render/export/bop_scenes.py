@@ -98,7 +98,7 @@ def _write_scene(
         save_pixels(depth_pixels(depth, step_mm * float(frames[0].unit)), folder / "depth" / f"{image:06d}.png")
         truths: list[Json] = []
         infos: list[Json] = []
-        for slot in np.flatnonzero(sample["model"] != NO_MODEL):
+        for slot in np.flatnonzero(sample["model"] != NO_MODEL).tolist():
             model = int(sample["model"][slot])
             whole, visible = whole_mask(sample["masks"], slot), visible_mask(sample["masks"], slot)
             save_pixels(whole, folder / "mask" / f"{image:06d}_{slot:06d}.png")
