@@ -27,7 +27,10 @@ class Context:
         self._garbage: list[Callable[[], object]] = []
         if self.name == "egl":
             os.environ["PYOPENGL_PLATFORM"] = "egl"  # Read when PyOpenGL is first imported.
-        self.gl: Any = importlib.import_module("OpenGL.GL")
+        try:
+            self.gl: Any = importlib.import_module("OpenGL.GL")
+        except ImportError as error:
+            raise _unavailable(f"PyOpenGL: {error}") from error
         with self.current() as gl:
             self.renderer: str = gl.glGetString(gl.GL_RENDERER).decode()
             self.version: str = gl.glGetString(gl.GL_VERSION).decode()
@@ -113,5 +116,9 @@ def _best_backend(gpu: int | None) -> tuple[Backend, bool]:
             reasons.append(f"{name.upper()}: {error}")
     if on_cpu is not None:
         return on_cpu, True
+    raise _unavailable("; ".join(reasons))
+
+
+def _unavailable(reason: str) -> PosewrightError:
     remedy = f"On Debian or Ubuntu, run: {INSTALL_MESA}" if sys.platform == "linux" else "Update the graphics driver."
-    raise PosewrightError(f"OpenGL 3.3 is not available ({'; '.join(reasons)}). {remedy}")
+    return PosewrightError(f"OpenGL 3.3 is not available ({reason}). {remedy}")
