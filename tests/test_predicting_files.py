@@ -156,7 +156,7 @@ def test_a_name_that_is_not_utf8_goes_through_every_command(capsys):
         f"evaluate --run {run} --out {name}",
         f"reconstruct --run {run} --out {name}",
         f"export --data {data} --format png --out {name}-png",
-        f"export --data {data} --format bop --out {name}-bop",
+        f"export --data {data} --format bop --unit mm --out {name}-bop",
         f"predict --run {run} {name}-png/test/image/000000.png --out {name}",
     ):
         assert cli.main(line.split()) == 0, capsys.readouterr().err

@@ -11,11 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsnet import TrainConfig, train
+from capsnet.network import spectral
 from posecore.runs import Run
 from posecore.training.balancing import divide, least_part
 from posecore.training.trainer import Trainer
 from support import linux_only
 from training_support import TINY, TINY_FLAGS, log_of, weights
+
+
+@pytest.fixture
+def direct_convolution(monkeypatch):
+    """A small part of a batch always takes the direct convolution. The other way rounds differently."""
+    monkeypatch.setattr(spectral, "LEAST_BATCH", sys.maxsize)
 
 
 def assert_same_training(folder, reference, leaving_out=()):
@@ -50,18 +57,20 @@ SLOW_SECOND_NODE = """
 import os, sys, time
 import cli
 from capsnet.learning.objective import PoseObjective
+from capsnet.network import spectral
 
 def slowed(objective, batch, forward=PoseObjective.forward):
     time.sleep(0.004 * len(batch["label"]) * objective.training * int(os.environ["RANK"]))
     return forward(objective, batch)
 
 PoseObjective.forward = slowed
+spectral.LEAST_BATCH = sys.maxsize
 sys.exit(cli.main())
 """
 
 
 @linux_only
-def test_two_unequal_nodes_split_by_speed_and_match_one_process(bracket_data, tmp_path):
+def test_two_unequal_nodes_split_by_speed_and_match_one_process(bracket_data, tmp_path, direct_convolution):
     """The rate is low, so that rounding does not grow over the 37 steps. A wrong weight would show all the same."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -107,7 +116,7 @@ def test_two_unequal_nodes_split_by_speed_and_match_one_process(bracket_data, tm
     assert_same_training(tmp_path / "runs/bracket", tmp_path / "one")
 
 
-def test_a_run_continues_with_another_number_of_processes(bracket_data, tmp_path, monkeypatch):
+def test_a_run_continues_with_another_number_of_processes(bracket_data, tmp_path, monkeypatch, direct_convolution):
     options = TINY | {"epochs": 1, "learning_rate": 3e-4, "checkpoint_seconds": 0, "plain": True}
     train(TrainConfig(bracket_data.folder, tmp_path / "whole", processes=1, **options))
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from capsnet import TrainConfig, TrainedCapsNet, onnx_export, train
 from capsnet.learning import augmentation, crops
@@ -42,7 +43,8 @@ def test_idx_files_train_the_papers_classifier(idx, bracket_data, capsys):
         "classes",
         "routing",
     }
-    assert "knows no poses" in refusal(capsys, "predict", "--run", "runs/digits", "runs/digits/curves.png")
+    Image.new("L", (28, 28)).save("digit.png")
+    assert "knows no poses" in refusal(capsys, "predict", "--run", "runs/digits", "digit.png")
     assert "no poses" in refusal(capsys, "train-capsnet", "--data", idx, "--preset", "deep")
     assert run_json(capsys, "export", "--run", "runs/digits", "--format", "onnx")["outputs"] == ["lengths", "capsules"]
 

@@ -90,7 +90,7 @@ def test_mistakes_are_named(exported, tmp_path, capsys):
     assert "no object 7" in refusal(capsys, *job, exported, "--object", 7)
     assert "such as 0.9" in refusal(capsys, *job, exported, "--min-visible", 90)
     render(tmp_path / "box", write_obj(tmp_path / "box.obj"), count=7)
-    export_dataset(ExportConfig(tmp_path / "box", "bop", tmp_path / "boxes"))
+    export_dataset(ExportConfig(tmp_path / "box", "bop", tmp_path / "boxes", unit="cm"))
     assert "has not the shape" in refusal(capsys, *job, "boxes")
     (shutil.copytree(exported, tmp_path / "cut") / "test/000000/scene_gt_info.json").write_text("{}")
     assert "damaged" in refusal(capsys, *job, "cut")
